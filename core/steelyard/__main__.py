@@ -1,0 +1,3 @@
+from steelyard.cli.main import main
+
+main(prog_name="steelyard")

@@ -1,0 +1,1 @@
+"""The matrix of auxiliary variables, held as level codes beside a numeric block."""

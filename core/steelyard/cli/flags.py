@@ -1,0 +1,95 @@
+"""Command-line flags made from options classes, and their text turned into values."""
+
+import contextlib
+import tomllib
+import typing
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import attrs
+import click
+
+from steelyard.errors import UsageError
+from steelyard.options import Option, Source, alternatives
+
+
+def flag_of(option: Option) -> str:
+    return "--" + option.name.replace("_", "-")
+
+
+def default_of(option: Option) -> str:
+    """An option's default in words, or nothing where it is simply not given."""
+    if option.required:
+        return "required"
+    if option.default in (None, ()) or isinstance(option.default, attrs.Factory):  # type: ignore[arg-type]
+        return ""
+    return f"default {option.default}"
+
+
+def click_option(option: Option) -> click.Option:
+    text = option.help + (f"  [{note}]" if (note := default_of(option)) else "")
+    flag = flag_of(option)
+    if alternatives(option.type) == [bool]:
+        return click.Option([f"{flag}/--no-{flag[2:]}", option.name], default=None, help=text)
+    return click.Option([flag, option.name], multiple=True, metavar=_metavar(option), help=text)
+
+
+def _metavar(option: Option) -> str:
+    words = {int: "N", float: "X", str: "TEXT", Source: "FILE"}
+
+    def word(hint: Any) -> str:
+        arguments = typing.get_args(hint)
+        if typing.get_origin(hint) is typing.Literal:
+            return "|".join(map(str, arguments))
+        if typing.get_origin(hint) in (tuple, list):
+            items = arguments if len(arguments) > 1 else (*arguments, ...)
+            return ",".join("..." if item is ... else word(item) for item in items)
+        return words.get(hint, "VALUE")
+
+    return "|".join(dict.fromkeys(map(word, alternatives(option.type))))
+
+
+def _is_list(option: Option) -> bool:
+    return any(typing.get_origin(hint) in (tuple, list) for hint in alternatives(option.type))
+
+
+def literal(text: str) -> Any:
+    """What the text would be in a config file, or else the text itself."""
+    with contextlib.suppress(tomllib.TOMLDecodeError):
+        return tomllib.loads(f"value = {text}")["value"]
+    with contextlib.suppress(ValueError):
+        return float(text) if text.lstrip("+-").startswith(".") else text
+    return text
+
+
+def value_of(option: Option, given: Sequence[str] | bool) -> Any:
+    """The first reading of a flag's text that suits its option. Lists repeat it or use commas."""
+    if isinstance(given, bool):
+        return given
+    readings = [literal(given[0])] if len(given) == 1 else []
+    if Source in alternatives(option.type) and readings and not isinstance(readings[0], dict):
+        return given[0]
+    if _is_list(option):
+        items = [item.strip() for text in given for item in text.split(",")]
+        whole = [reading for reading in readings if not isinstance(reading, str) or len(items) == 1]
+        readings = [*whole, [literal(item) for item in items], items]
+    elif readings:
+        readings.append(given[0])
+    else:
+        raise UsageError(f"{flag_of(option)} is given more than once")
+    for reading in readings:
+        with contextlib.suppress(TypeError):
+            return option.convert(reading)
+    return option.checked(readings[0])
+
+
+def joined_numbers(arguments: Sequence[str], options: Iterable[Option]) -> list[str]:
+    """Let `--bounds 0.5 2` stand for `--bounds 0.5,2`."""
+    lists = {flag_of(option) for option in options if _is_list(option)}
+    joined: list[str] = []
+    for argument in arguments:
+        if len(joined) > 1 and joined[-2] in lists and isinstance(literal(argument), int | float):
+            joined[-1] += f",{argument}"
+        else:
+            joined.append(argument)
+    return joined

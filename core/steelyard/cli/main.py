@@ -1,0 +1,44 @@
+"""The `steelyard` command. Exit status: 0 done, 1 refused or failed, 2 wrong usage."""
+
+from typing import Any
+
+import click
+
+from steelyard.cli import catalogue, studies
+from steelyard.cli.common import plugin_option
+from steelyard.cli.steps import StepCommand
+from steelyard.errors import SteelyardError, UsageError
+from steelyard.kinds import KINDS
+
+
+class _Steelyard(click.Group):
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return super().main(*args, **kwargs)
+        except (SteelyardError, MemoryError) as error:
+            text = "out of memory; use fewer rows, targets or replicates"
+            click.echo(f"Error: {text if isinstance(error, MemoryError) else error}", err=True)
+            raise SystemExit(2 if isinstance(error, UsageError) else 1) from None
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+@click.group(
+    cls=_Steelyard,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(package_name="steelyard")
+@plugin_option
+def main() -> None:
+    """Draw samples, weight surveys, estimate with standard errors, and compare methods."""
+
+
+for command in (
+    studies.run,
+    studies.compare,
+    *map(StepCommand, KINDS.values()),
+    catalogue.methods,
+    catalogue.example,
+):
+    main.add_command(command)

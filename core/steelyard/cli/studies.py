@@ -1,0 +1,55 @@
+"""The commands that take a study's config file."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from steelyard import api
+from steelyard.cli.common import finish, out_option, plugin_option
+from steelyard.cli.flags import literal
+from steelyard.errors import SteelyardError, UsageError
+
+
+def _changes(
+    _context: click.Context, _parameter: click.Parameter, texts: tuple[str, ...]
+) -> dict[str, Any]:
+    changes = {}
+    for text in texts:
+        key, equals, given = (part.strip() for part in text.partition("="))
+        if not equals:
+            raise click.BadParameter(f"{text!r} must look like calibrate.method=raking")
+        value = literal(given)
+        if value == given and "," in given:
+            value = [literal(item.strip()) for item in given.strip("[]").split(",")]
+        changes[key] = value if given else None
+    return changes
+
+
+def _command(function: Callable[..., Any], text: str) -> click.Command:
+    @click.command(function.__name__, help=text)
+    @click.argument("study", type=click.Path(path_type=Path))
+    @click.option(
+        "--set",
+        "changes",
+        multiple=True,
+        metavar="STEP.OPTION=VALUE",
+        callback=_changes,
+        help="Change a setting of the study; an empty value removes it.",
+    )
+    @click.option("--seed", type=int, metavar="N", help="Replace the study's seed.")
+    @out_option
+    @plugin_option
+    def command(study: Path, changes: dict[str, Any], seed: int | None, out: Path | None) -> None:
+        try:
+            result = function(study, changes if seed is None else changes | {"seed": seed})
+        except UsageError as error:  # the fault is the file's, not the command line's
+            raise SteelyardError(f"{study}: {error}") from error
+        finish(result, out)
+
+    return command
+
+
+run = _command(api.run, "Run the steps of STUDY, a TOML file, in order.")
+compare = _command(api.compare, "Find which combination of methods in STUDY estimates best.")

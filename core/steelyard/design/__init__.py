@@ -1,0 +1,1 @@
+"""Weights, strata and stages, and the variance that follows from them."""

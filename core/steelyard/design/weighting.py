@@ -1,0 +1,53 @@
+"""A sample's weights, with the design and every calibration that made them. Arrays only."""
+
+from collections.abc import Callable
+
+import attrs
+
+from steelyard.design.design import Design
+from steelyard.numerics import Floats, Integers
+
+
+@attrs.frozen(eq=False)
+class Adjustment:
+    """One calibration, as variance estimation needs it."""
+
+    weights: Floats
+    redo: Callable[[Floats], Floats]
+    """The same calibration from other starting weights."""
+    linearize: Callable[[Floats], Floats] | None
+    """From an estimate's derivatives by the new weights to those by the old, a row per estimate.
+
+    None if the method declared no residuals, so that only replication will do.
+    """
+
+
+@attrs.frozen(eq=False)
+class Weighting:
+    design: Design
+    rows: Integers | None = None  # the sample's rows in the table that steps were prepared on
+    adjustments: tuple[Adjustment, ...] = ()
+
+    @property
+    def weights(self) -> Floats:
+        return self.adjustments[-1].weights if self.adjustments else self.design.weights
+
+    @property
+    def linearizable(self) -> bool:
+        return all(adjustment.linearize for adjustment in self.adjustments)
+
+    def adjusted(self, adjustment: Adjustment) -> "Weighting":
+        return Weighting(self.design, self.rows, (*self.adjustments, adjustment))
+
+    def variance(self, influence: Floats) -> Floats:
+        """The linearized variance of each estimate, from its derivatives by the final weights."""
+        for adjustment in reversed(self.adjustments):
+            assert adjustment.linearize
+            influence = adjustment.linearize(influence)
+        return self.design.variance(influence * self.design.weights)
+
+    def redo(self, weights: Floats) -> Floats:
+        """Take other design weights through every calibration."""
+        for adjustment in self.adjustments:
+            weights = adjustment.redo(weights)
+        return weights

@@ -1,0 +1,42 @@
+"""The one exception that users see, and the pieces its messages share."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+
+
+class SteelyardError(Exception):
+    """A refusal: its message says what was found, where, and what to try."""
+
+
+class UsageError(SteelyardError):
+    """An option or method that does not exist, or a value that it cannot take."""
+
+
+def listing(items: Sequence[object], most: int = 5, count: int | None = None) -> str:
+    """The first few of `count` items in words: `a, b and 3 more`."""
+    words = [str(item) for item in items[:most]]
+    rest = (len(items) if count is None else count) - len(words)
+    if rest > 0:
+        words.append(f"{rest:,} more")
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown name: the likeliest one meant, or else the choices."""
+    names = {name.casefold(): name for name in known}
+    if close := difflib.get_close_matches(word.casefold(), names, n=1):
+        return f"did you mean {names[close[0]]!r}?"
+    return f"the choices are {listing(list(names.values()), 20)}" if names else "there are none"
+
+
+def counted(count: int, noun: str) -> str:
+    """`1 row`, `2 rows`."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def refuse(faults: Sequence[str]) -> None:
+    """Raise one error for all the faults found, if there are any."""
+    if len(faults) == 1:
+        raise SteelyardError(faults[0])
+    if faults:
+        raise SteelyardError("\n- ".join([f"the input has {len(faults)} faults:", *faults]))

@@ -1,0 +1,69 @@
+"""The five interfaces. A method takes a checked numerical problem and returns arrays.
+
+A method is a frozen attrs class whose fields are its options. It may also declare, on the class:
+
+- `uses`: the step options that it honors itself, such as a calibrator's `bounds`;
+- `requires`: those of them that it cannot run without.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Protocol
+
+from steelyard.errors import SteelyardError
+
+if TYPE_CHECKING:
+    from numpy.random import Generator
+
+    from steelyard.numerics import Floats, Integers
+    from steelyard.steps.balance.problem import BalancingProblem
+    from steelyard.steps.calibrate.problem import Calibrated, CalibrationProblem
+    from steelyard.steps.sample.problem import Stage
+    from steelyard.steps.simulate.problem import SimulationProblem
+    from steelyard.steps.synthesize.problem import SynthesisProblem
+
+
+class Sampler(Protocol):
+    def select(self, stage: Stage, rng: Generator) -> Integers:
+        """The indices of the chosen units, each drawn with its `stage.probabilities`."""
+
+
+class Calibrator(Protocol):
+    def calibrate(self, problem: CalibrationProblem) -> Floats | Calibrated:
+        """A weight for each row, such that `problem.x.totals(weights)` is `problem.totals`."""
+
+
+class Balancer(Protocol):
+    def balance(self, problem: BalancingProblem, rng: Generator) -> Floats:
+        """A new value for each cell, such that every constraint holds."""
+
+
+class Synthesizer(Protocol):
+    def synthesize(self, problem: SynthesisProblem, rng: Generator) -> Integers:
+        """The codes of `problem.n` synthetic rows, one column per variable."""
+
+
+class Simulator(Protocol):
+    def simulate(self, problem: SimulationProblem, rng: Generator) -> list[Floats]:
+        """For each variable, households by levels: the probabilities at the last period."""
+
+
+INTERFACES = {
+    "sampler": "select",
+    "calibrator": "calibrate",
+    "balancer": "balance",
+    "synthesizer": "synthesize",
+    "simulator": "simulate",
+}
+"""Each kind of method, and the function that it must have."""
+
+
+def call(name: str, function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call into a method, turning a crash into a refusal that names it."""
+    try:
+        return function(*arguments)
+    except SteelyardError:
+        raise
+    except Exception as error:
+        raise SteelyardError(f"method {name!r} failed: {type(error).__name__}: {error}") from error

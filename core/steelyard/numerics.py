@@ -1,0 +1,35 @@
+"""Array types and the compiler setting shared by all numerical code."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.integer[Any]]
+Flags = NDArray[np.bool_]
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_Array = TypeVar("_Array", bound=NDArray[Any])
+
+
+def kernel(function: _Function) -> _Function:
+    """Compile with numba on first call, and keep the result on disk where that is possible.
+
+    Kernels that call each other belong in one file: the cache does not notice edits to another.
+    """
+    import numba
+
+    settings = {"nogil": True, "error_model": "numpy"}
+    try:
+        return cast(_Function, numba.njit(cache=True, **settings)(function))
+    except RuntimeError:  # neither the installation nor the home folder is writable
+        return cast(_Function, numba.njit(**settings)(function))
+
+
+def frozen(array: _Array) -> _Array:
+    """A read-only view, so that no method can change what its answer is checked against."""
+    view = array.view()
+    view.setflags(write=False)
+    return view

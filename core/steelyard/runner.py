@@ -1,0 +1,37 @@
+"""Running steps in order."""
+
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+
+from steelyard.context import Context
+from steelyard.errors import SteelyardError
+from steelyard.report.progress import progress
+from steelyard.results import Result, StepResult, StudyResult
+from steelyard.steps.survey import Survey
+from steelyard.study import Step
+from steelyard.tables.table import Table
+
+
+def run_steps(steps: Sequence[Step], folder: Path, seed: int | None) -> StudyResult:
+    context = Context(folder, seed, progress)
+    results: list[StepResult] = []
+    for step in steps:
+        data = _data_for(step, context)
+        result = import_module(step.kind.module).execute(step, data, context)
+        context.results[step.name] = result
+        results.append(result)
+    return StudyResult(results)
+
+
+def _data_for(step: Step, context: Context) -> Result | Table:
+    """What the step names, or else the latest output of the kind that it takes."""
+    if step.data is not None:
+        return context.resolve(step.data, "data")
+    for result in reversed(context.results.values()):
+        if isinstance(result, Survey):
+            if step.kind.takes == "survey":
+                return result
+            if result.microdata.frame is not None:
+                return result.microdata.frame
+    raise SteelyardError(f"{step.name} needs data: no step before it gives a {step.kind.takes}")

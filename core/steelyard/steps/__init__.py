@@ -1,0 +1,1 @@
+"""What all methods of one kind share: checking, verifying and describing."""

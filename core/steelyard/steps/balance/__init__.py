@@ -1,0 +1,1 @@
+"""Balancing a table."""

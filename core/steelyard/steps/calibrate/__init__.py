@@ -1,0 +1,1 @@
+"""Weighting a survey to targets."""

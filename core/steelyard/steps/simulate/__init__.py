@@ -1,0 +1,1 @@
+"""Bringing a frame up to date."""

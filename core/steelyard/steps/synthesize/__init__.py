@@ -1,0 +1,1 @@
+"""Making synthetic microdata."""

@@ -1,0 +1,1 @@
+"""Reading and writing tables, and seeing their columns as numbers or levels."""

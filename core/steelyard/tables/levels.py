@@ -1,0 +1,106 @@
+"""A column seen as categories: integer codes with text labels."""
+
+import re
+import unicodedata
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+import pandas as pd
+
+from steelyard.numerics import Integers
+
+_DECIMAL = re.compile(r"0*(\d+?)(?:[.,]0+)?")
+
+
+@attrs.frozen(eq=False)
+class Levels:
+    """`codes` index `labels`, with -1 for a blank. Labels are distinct; some may be unused."""
+
+    codes: Integers
+    labels: list[str]
+    ordered: bool = False  # the labels' order is the user's own
+
+    def texts(self) -> list[str]:
+        labels = [*self.labels, ""]
+        return [labels[code] for code in self.codes.tolist()]
+
+    def compact(self, sort: bool = True) -> "Levels":
+        """Only the levels that occur, in the user's order or else with 2 before 10."""
+        used = np.flatnonzero(np.bincount(self.codes.astype(np.intp) + 1)[1:]).tolist()
+        if sort and not self.ordered:
+            used.sort(key=lambda code: _natural(self.labels[code]))
+        lookup = np.full(len(self.labels) + 1, -1)
+        lookup[used] = np.arange(len(used))
+        return Levels(lookup[self.codes], [self.labels[code] for code in used], sort)
+
+
+def levels_of(column: pd.Series, missing: Collection[str] = ()) -> Levels:
+    array = column.array
+    if isinstance(array, pd.Categorical):
+        return _tidied(array.codes, array.categories.tolist(), missing, ordered=True)
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind == "i":
+        values = column.to_numpy()
+        if values.min() >= 0 and (top := int(values.max())) <= 32 + len(values) // 64:
+            return _tidied(values, range(top + 1), missing, ordered=True)  # already codes
+    codes, uniques = array.factorize()
+    return _tidied(codes, uniques.tolist(), missing, ordered=False)
+
+
+def _tidied(
+    codes: Integers, values: Sequence[Any], missing: Collection[str], ordered: bool
+) -> Levels:
+    """Values that are the same once trimmed become one level."""
+    labels = [label_of(value) for value in values]
+    distinct = dict.fromkeys(labels)
+    for blank in ("", *missing):
+        distinct.pop(blank, None)
+    if len(distinct) < len(labels):
+        position = {label: code for code, label in enumerate(distinct)}
+        codes = np.array([*(position.get(label, -1) for label in labels), -1])[codes]
+    return Levels(codes, list(distinct), ordered)
+
+
+def label_of(value: Any) -> str:
+    if isinstance(value, str):
+        return value.strip() if value.isascii() else unicodedata.normalize("NFC", value.strip())
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return str(value)
+
+
+def cross(parts: Sequence[Levels]) -> tuple[Levels, list[Integers]]:
+    """The combinations that occur, in order and labelled `F*18-29`, and each part's code in them.
+
+    A row that is blank in any part is blank.
+    """
+    codes = np.zeros(len(parts[0].codes), dtype=np.int64)
+    members: list[Integers] = []
+    for part in parts:
+        known = (codes >= 0) & (part.codes >= 0)
+        joint = (codes * len(part.labels) + part.codes)[known]
+        codes = np.full(len(codes), -1)
+        codes[known], cells = pd.factorize(joint, sort=True)
+        before, last = np.divmod(cells, max(len(part.labels), 1))
+        members = [*(member[before] for member in members), last]
+    columns = [
+        [part.labels[code] for code in member.tolist()]
+        for part, member in zip(parts, members, strict=True)
+    ]
+    return Levels(codes, list(map("*".join, zip(*columns, strict=True))), True), members
+
+
+def loose(label: str) -> str:
+    """A label apart from letter case, spacing, the kind of dash and leading zeros."""
+    parts = (
+        " ".join(part.casefold().replace("\N{EN DASH}", "-").split()) for part in label.split("*")
+    )
+    return "*".join(match[1] if (match := _DECIMAL.fullmatch(part)) else part for part in parts)
+
+
+def _natural(label: str) -> tuple[Any, ...]:
+    if re.fullmatch(r"-?\d+(\.\d+)?", label):
+        return ("", float(label), "")
+    parts = re.split(r"(\d+)", label.casefold())
+    return tuple(float(part) if k % 2 else part for k, part in enumerate(parts))

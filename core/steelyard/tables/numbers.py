@@ -1,0 +1,88 @@
+"""Turning a column of text into numbers, without guessing where two readings are possible."""
+
+from collections.abc import Collection
+
+import attrs
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from steelyard.numerics import Flags, Floats
+
+NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+
+
+@attrs.frozen
+class Notation:
+    decimal: str | None = None
+    thousands: str | None = None
+    separator: str = ","  # where it is a semicolon, the comma is usually the decimal mark
+
+
+class UnreadableError(ValueError):
+    def __init__(self, rows: Flags, advice: str) -> None:
+        self.rows, self.advice = rows, advice
+
+
+def parse_numbers(
+    text: pa.Array, notation: Notation, missing: Collection[str]
+) -> tuple[Floats, bool]:
+    """The numbers, with NaN for a blank, and whether a decimal comma was inferred."""
+    text = pc.utf8_trim_whitespace(text)
+    text = pc.if_else(pc.is_in(text, pa.array(["", *missing], text.type)), None, text)
+    decimal, thousands = notation.decimal, notation.thousands
+    if decimal is None and thousands:
+        decimal = "," if thousands == "." else "."
+    if decimal is not None:
+        return _cast(_plain(text, decimal, thousands)), False
+    try:
+        numbers = _cast(text)
+    except UnreadableError:
+        commas = _matches(text, ",")
+        if not commas.any() or _matches(text, r"\.").any():
+            raise
+        numbers = _cast(_plain(text, ",", None))
+        _require_one_reading(text, ",")
+        return numbers, True
+    if notation.separator == ";":
+        _require_one_reading(text, ".")
+    return numbers, False
+
+
+def _matches(text: pa.Array, pattern: str) -> Flags:
+    return np.asarray(pc.match_substring_regex(text, pattern).fill_null(False))
+
+
+def _require_one_reading(text: pa.Array, mark: str) -> None:
+    marked = _matches(text, f"[{mark}]")
+    if marked.any() and (marked == _matches(text, rf"^[+-]?[1-9]\d{{0,2}}[{mark}]\d{{3}}$")).all():
+        raise UnreadableError(
+            marked, f'"{mark}" may mark decimals or thousands: set the file\'s decimal or thousands'
+        )
+
+
+def _plain(text: pa.Array, decimal: str, thousands: str | None) -> pa.Array:
+    """Rewrite in the plain notation. A mark in the wrong place is left to be refused."""
+    if thousands:
+        marks = " \u00a0\u202f" if thousands.isspace() else thousands
+        grouped = _matches(
+            text, rf"^[+-]?\d{{1,3}}([{marks}]\d{{2,3}})*[{marks}]\d{{3}}([{decimal}]\d*)?$"
+        )
+        text = pc.if_else(grouped, pc.replace_substring_regex(text, f"[{marks}]", ""), text)
+    if decimal == ",":
+        text = pc.replace_substring(pc.replace_substring(text, ".", "?"), ",", ".")
+    return text
+
+
+def _cast(text: pa.Array) -> Floats:
+    try:
+        numbers = pc.cast(text, pa.float64())
+        bad = np.asarray(pc.invert(pc.is_finite(numbers)).fill_null(False))
+    except pa.ArrowInvalid:
+        bad = np.asarray(text.is_valid()) & ~_matches(text, NUMBER)
+    else:
+        if not bad.any():
+            return np.asarray(numbers, dtype=float)
+    raise UnreadableError(
+        bad, "mend the cells, or set the file's missing (codes for a blank), decimal or thousands"
+    )
