@@ -1,0 +1,154 @@
+import json
+from pathlib import Path
+
+import attrs
+import numpy as np
+import pandas as pd
+import pytest
+
+import steelyard as sy
+from conftest import ROOT
+
+
+@pytest.fixture
+def study(frame):
+    return {
+        "seed": 5,
+        "sample": {"data": frame, "n": 300},
+        "calibrate": {"on": ["workers", "tenure"]},
+        "estimate": {"mean": "income"},
+        "compare": {"replicates": 200, "calibrate": ["none", "chi2", "raking"]},
+    }
+
+
+def test_the_error_of_textbook_designs_agrees_with_their_formulas(study, frame):
+    study["compare"] = {"replicates": 3000, "sample": ["srs", {"strata": "income_band"}]}
+    del study["calibrate"]
+    simple, stratified = sy.compare(study).data.itertuples()
+    groups, correction = frame.groupby("income_band").income, (1 - 300 / len(frame)) / 300
+    within = (groups.size() / len(frame) * groups.var()).sum()
+    assert simple.truth == pytest.approx(frame.income.mean())
+    assert simple.rmse**2 == pytest.approx(frame.income.var() * correction, rel=0.08)
+    assert (
+        abs(stratified.relative_mse - within / frame.income.var()) < 3 * stratified.relative_mse_se
+    )
+    assert abs(simple.bias) < 3 * simple.rmse / np.sqrt(3000)
+    assert simple.coverage == pytest.approx(0.95, abs=0.015)
+
+
+def test_every_calibrator_gets_the_same_samples_and_the_first_is_that_of_run(study):
+    seen = {"a": [], "b": []}
+
+    @attrs.frozen
+    class Spy:
+        name: str
+        meets_targets = False
+
+        def calibrate(self, problem):
+            seen[self.name].append(problem.design_totals.tolist())
+            return sy.Calibrated(problem.weights, problem.residuals)
+
+    study["compare"]["calibrate"] = [{"method": Spy(name), "label": name} for name in "ab"]
+    sy.compare(study)
+    assert seen["a"] == seen["b"]
+    assert len(set(map(tuple, seen["a"]))) > 190
+    assert sy.run(study)["calibrate"].diagnostics["targets"]["before"].tolist() == seen["a"][0]
+
+
+def test_ties_are_called_ties_and_a_clear_winner_is_named(study):
+    result = sy.compare(study)
+    ranks = result.diagnostics["ranking"].set_index("calibrate")["rank"].to_dict()
+    assert ranks == {"chi2": 1, "raking": 1, "none": 3}
+    assert "tie for best" in result.verdict
+    study["compare"]["calibrate"] = ["none", "chi2"]
+    assert "chi2 is best" in sy.compare(study).verdict
+
+
+def test_designs_that_differ_only_by_chance_tie(study):
+    study["compare"] = {"replicates": 300, "sample": ["srs", {"n": 301}, {"n": 299}]}
+    assert "all 3 combinations tie" in sy.compare(study).verdict
+
+
+def test_failed_replicates_are_counted_shown_and_ranked_last(study):
+    study["compare"]["calibrate"] = [
+        "none",
+        {"method": "logit", "bounds": [0.8, 1.25], "label": "tight"},
+    ]
+    result = sy.compare(study)
+    failures = result.data.set_index("calibrate")["failures"]
+    assert failures["none"] == 0 < failures["tight"] < 200
+    assert f"tight failed in {failures['tight']} of 200" in repr(result)
+    assert "bounds" in result.diagnostics["failures"]["first_reason"].item()
+    assert "never failed, none is best" in result.verdict
+
+
+def test_a_baseline_that_always_fails_does_not_hide_the_rest(study):
+    study["compare"]["calibrate"] = [{"bounds": [0.9999, 1.0001]}, "none", "chi2"]
+    result = sy.compare(study)
+    assert result.data["failures"].tolist() == [200, 0, 0]
+    assert "chi2 is best" in result.verdict
+    study["compare"]["calibrate"] = [{"bounds": [0.9999, 1.0001]}]
+    with pytest.raises(sy.SteelyardError, match="every replicate"):
+        sy.compare(study)
+
+
+def test_domains_that_a_sample_misses_are_counted(study, frame):
+    study["estimate"] |= {"by": "persons", "quantile": "income", "proportion": "tenure"}
+    result = sy.compare(study)
+    means = result.data.query("statistic == 'mean' and calibrate == 'none'")
+    assert means.truth[1:].tolist() == pytest.approx(
+        frame.groupby("persons").income.mean().tolist()
+    )
+    assert means.failures.iloc[0] == 0 < means.failures.iloc[-1]
+    assert any("had no rows" in warning for warning in result.warnings)
+
+
+def test_entries_inherit_replace_and_drop_options(study):
+    study["calibrate"]["bounds"] = [0.2, 5]
+    entries = ["none", "raking", {"method": "chi2", "bounds": False}, {"on": "tenure"}]
+    study["compare"] = {"replicates": 5, "calibrate": entries}
+    result = sy.compare(study)
+    assert result.data["calibrate"].tolist() == [
+        "none",
+        "raking (bounds=[0.2, 5])",
+        "chi2 (no bounds)",
+        "raking (on=tenure, bounds=[0.2, 5])",
+    ]
+    assert "bounds is not applied to none" in result.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"calibrate.bounds": [0.5, 2], "compare.calibrate": ["none"]}, "can use bounds"),
+        ({"compare.calibrate": [{"method": "none", "bounds": [0.5, 2]}]}, "cannot use bounds"),
+        ({"compare.calibrate": ["chi2", "chi2"]}, "give one a label"),
+        ({"compare.calibrate": ["rakng"]}, "did you mean 'raking'"),
+        ({"compare.replicate": 5}, "did you mean 'replicates'"),
+        ({"estimate.weight": "persons"}, "already carries its design"),
+        ({"estimate.data": "other.csv"}, "remove its data"),
+    ],
+)
+def test_a_faulty_comparison_is_refused_before_it_starts(study, changes, message):
+    with pytest.raises(sy.SteelyardError, match=message):
+        sy.compare(study, changes)
+
+
+def test_the_example_from_the_command_line(cli):
+    line = ["compare", str(ROOT / "examples/households.toml"), "--set", "compare.replicates=100"]
+    done = cli([*line, "--out", "a"])
+    assert done.exit_code == 0
+    assert "tie for best" in " ".join(done.stdout.split())
+    table = pd.read_csv("a/compare.csv")
+    assert list(table.columns) == [
+        *("sample", "calibrate", "statistic", "variable", "level", "truth", "bias", "rmse"),
+        *("relative_mse", "relative_mse_se", "coverage", "interval_width", "negative_weights"),
+        *("failures", "seconds"),
+    ]
+    assert (len(table), table.relative_mse[0]) == (8, 1)
+    report = json.loads(Path("a/report.json").read_text())
+    assert (report["format"], report["seed"], report["inputs"][0]["rows"]) == (1, 1, 62_041)
+    cli([*line, "--out", "b"])
+    assert (
+        pd.read_csv("b/compare.csv").drop(columns="seconds").equals(table.drop(columns="seconds"))
+    )
