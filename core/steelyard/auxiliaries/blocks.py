@@ -29,16 +29,25 @@ def fused(codes: Integers, sizes: tuple[int, ...], most_cells: int) -> Blocks:
     return Blocks(frozen(cells), starts, columns)
 
 
+def _pack(sizes: tuple[int, ...], most_cells: int) -> list[list[int]]:
+    """As few blocks as fit, and even ones: adding into very few cells stalls the processor."""
+    for count in range(1, len(sizes) + 1):
+        blocks: list[list[int]] = [[] for _ in range(count)]
+        cells = [1] * count
+        for margin in sorted(range(len(sizes)), key=lambda margin: -sizes[margin]):
+            smallest = cells.index(min(cells))
+            if cells[smallest] * sizes[margin] > max(most_cells, sizes[margin]):
+                break
+            blocks[smallest].insert(0, margin)
+            cells[smallest] *= sizes[margin]
+        else:
+            return blocks
+    return []
+
+
 @functools.lru_cache(maxsize=64)  # replicates repeat one layout thousands of times
 def _layout(sizes: tuple[int, ...], most_cells: int) -> tuple[Integers, ...]:
-    blocks: list[list[int]] = []
-    for margin in sorted(range(len(sizes)), key=lambda margin: -sizes[margin]):
-        for block in blocks:
-            if math.prod(sizes[member] for member in block) * sizes[margin] <= most_cells:
-                block.insert(0, margin)
-                break
-        else:
-            blocks.append([margin])
+    blocks = _pack(sizes, most_cells)
     shapes = [[sizes[margin] for margin in block] for block in blocks]
     offsets = np.cumsum([0, *sizes])
     starts = np.cumsum([0, *map(math.prod, shapes)])

@@ -6,13 +6,10 @@ from steelyard.numerics import Floats, Integers, kernel
 
 
 @kernel
-def recode(codes: Integers, lookup: Integers, out: Integers) -> int:
-    """Fill `out` with `lookup[codes + 1]` and return the largest value written."""
-    largest = np.uint16(0)
+def recode(codes: Integers, lookup: Integers, out: Integers) -> None:
+    """Fill `out` with `lookup[codes + 1]`."""
     for i in range(len(codes)):
-        out[i] = value = lookup[np.uint64(codes[i] + 1)]
-        largest = max(largest, value)
-    return int(largest)
+        out[i] = lookup[np.uint64(codes[i] + 1)]
 
 
 @kernel

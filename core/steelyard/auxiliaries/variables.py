@@ -103,7 +103,8 @@ def _encode_margin(table: Table, name: str, labels: Sequence[str], out: np.ndarr
 
     def all_matched() -> bool:
         lookup = [_UNMATCHED, *(position.get(label, _UNMATCHED) for label in levels.labels)]
-        return recode(levels.codes, np.array(lookup, dtype=np.uint16), out) != _UNMATCHED
+        recode(levels.codes, np.array(lookup, dtype=np.uint16), out)
+        return out.max() != _UNMATCHED
 
     if all_matched():
         return

@@ -22,10 +22,6 @@ class Levels:
     labels: list[str]
     ordered: bool = False  # the labels' order is the user's own
 
-    def texts(self) -> list[str]:
-        labels = [*self.labels, ""]
-        return [labels[code] for code in self.codes.tolist()]
-
     def compact(self, sort: bool = True) -> "Levels":
         """Only the levels that occur, in the user's order or else with 2 before 10."""
         used = np.flatnonzero(np.bincount(self.codes.astype(np.intp) + 1)[1:]).tolist()
@@ -39,20 +35,31 @@ class Levels:
 def levels_of(column: pd.Series, missing: Collection[str] = ()) -> Levels:
     array = column.array
     if isinstance(array, pd.Categorical):
-        return _tidied(array.codes, array.categories.tolist(), missing, ordered=True)
+        return _tidied(array.codes, _values(array.categories.array), missing, ordered=True)
     if isinstance(column.dtype, np.dtype) and column.dtype.kind == "i":
         values = column.to_numpy()
         if values.min() >= 0 and (top := int(values.max())) <= 32 + len(values) // 64:
             return _tidied(values, range(top + 1), missing, ordered=True)  # already codes
     codes, uniques = array.factorize()
-    return _tidied(codes, uniques.tolist(), missing, ordered=False)
+    return _tidied(codes, _values(uniques), missing, ordered=False)
+
+
+def texts_of(column: pd.Series) -> list[str]:
+    """Each cell's label, and an empty one for a blank."""
+    return [label_of(v) if isinstance(v, str) or pd.notna(v) else "" for v in _values(column.array)]
+
+
+def _values(array: Any) -> list[Any]:
+    if isinstance(array, pd.arrays.ArrowStringArray):  # several times quicker
+        return array.__arrow_array__().to_pylist()
+    return array.tolist()
 
 
 def _tidied(
     codes: Integers, values: Sequence[Any], missing: Collection[str], ordered: bool
 ) -> Levels:
     """Values that are the same once trimmed become one level."""
-    labels = [label_of(value) for value in values]
+    labels = list(map(label_of, values))
     distinct = dict.fromkeys(labels)
     for blank in ("", *missing):
         distinct.pop(blank, None)

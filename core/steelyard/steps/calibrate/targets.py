@@ -12,6 +12,7 @@ from steelyard.auxiliaries.variables import POPULATION, Variable, encode
 from steelyard.errors import SteelyardError, listing, refuse
 from steelyard.numerics import Floats
 from steelyard.report.display import exact
+from steelyard.tables.levels import texts_of
 from steelyard.tables.table import Table
 
 _WHOLES = {"total": None, "percent": 100.0, "share": 1.0}
@@ -54,8 +55,8 @@ def read_targets(table: Table) -> list[Target]:
         raise SteelyardError(f"{table.name}: no method here can use the column {name}; remove it")
     if extra := [names[name] for name in names if name not in ("variable", "level", *amounts)]:
         table.notes.append(f"{table.name}: did not use the column {listing(extra)}")
-    variables = table.levels(names["variable"]).texts()
-    levels = table.levels(names["level"]).texts() if "level" in names else [""] * len(table)
+    variables = texts_of(table.series(names["variable"]))
+    levels = texts_of(table.series(names["level"])) if "level" in names else [""] * len(table)
     values = {name: table.numbers(names[name]).tolist() for name in amounts}
     rows: dict[str, list[int]] = {}
     for row, variable in enumerate(variables):
