@@ -1,0 +1,21 @@
+"""How every Python worker measures and reports."""
+
+import json
+import re
+import time
+from pathlib import Path
+
+
+def best_time(call, compiles=False):
+    """Processor seconds of the best run, and its value. A slow peer runs only once."""
+    times = []
+    while not times or (len(times) < 200 and sum(times[1:]) < 2 and (compiles or times[0] < 3)):
+        start = time.process_time()
+        value = call()
+        times.append(time.process_time() - start)
+    return min(times), value
+
+
+def report(**figures):
+    peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
+    print(json.dumps(figures | {"megabytes": int(peak[1]) / 1024}))
