@@ -9,16 +9,17 @@ from typing import TYPE_CHECKING, Any
 from steelyard.api import calibrate, compare, estimate, run, sample
 from steelyard.errors import SteelyardError
 from steelyard.interfaces import Balancer, Calibrator, Sampler, Simulator, Synthesizer
-from steelyard.options import option
+from steelyard.options import Columns, option
 from steelyard.registry import Method, hookimpl, load_plugin
 
 if TYPE_CHECKING:
     from steelyard.auxiliaries.matrix import Auxiliaries
-    from steelyard.auxiliaries.normal import NormalEquations
-    from steelyard.numerics import Floats, Integers, kernel
+    from steelyard.auxiliaries.regression import LeftOut, Regression
+    from steelyard.numerics import Flags, Floats, Integers, kernel
     from steelyard.results import Result
     from steelyard.steps.balance.problem import BalancingProblem
-    from steelyard.steps.calibrate.problem import Calibrated, CalibrationProblem
+    from steelyard.steps.calibrate.newton import Solution, solve
+    from steelyard.steps.calibrate.problem import Calibrated, CalibrationProblem, UnsolvedError
     from steelyard.steps.sample.problem import Stage
     from steelyard.steps.simulate.problem import SimulationProblem
     from steelyard.steps.survey import Survey
@@ -31,7 +32,12 @@ _LAZY = {
     "CalibrationProblem": "steps.calibrate.problem",
     "Floats": "numerics",
     "Integers": "numerics",
-    "NormalEquations": "auxiliaries.normal",
+    "LeftOut": "auxiliaries.regression",
+    "Regression": "auxiliaries.regression",
+    "Solution": "steps.calibrate.newton",
+    "solve": "steps.calibrate.newton",
+    "UnsolvedError": "steps.calibrate.problem",
+    "Flags": "numerics",
     "Result": "results",
     "SimulationProblem": "steps.simulate.problem",
     "Stage": "steps.sample.problem",
@@ -47,19 +53,24 @@ __all__ = [
     "Calibrated",
     "CalibrationProblem",
     "Calibrator",
+    "Columns",
+    "Flags",
     "Floats",
     "Integers",
+    "LeftOut",
     "Method",
-    "NormalEquations",
+    "Regression",
     "Result",
     "Sampler",
     "SimulationProblem",
     "Simulator",
+    "Solution",
     "Stage",
     "SteelyardError",
     "Survey",
     "SynthesisProblem",
     "Synthesizer",
+    "UnsolvedError",
     "calibrate",
     "compare",
     "estimate",
@@ -69,6 +80,7 @@ __all__ = [
     "option",
     "run",
     "sample",
+    "solve",
 ]
 
 

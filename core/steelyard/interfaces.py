@@ -3,7 +3,7 @@
 A method is a frozen attrs class whose fields are its options. It may also declare, on the class:
 
 - `uses`: the step options that it honors itself, such as a calibrator's `bounds`;
-- `requires`: those of them that it cannot run without.
+- `requires`: those that it cannot run without, each a name or `"one or other"`.
 """
 
 from __future__ import annotations

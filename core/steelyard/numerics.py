@@ -1,6 +1,6 @@
 """Array types and the compiler setting shared by all numerical code."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -33,3 +33,13 @@ def frozen(array: _Array) -> _Array:
     view = array.view()
     view.setflags(write=False)
     return view
+
+
+def sums_by(groups: Integers, values: Floats, count: int = 0) -> Floats:
+    return cast(Floats, np.bincount(groups, values, count))
+
+
+def spans(count: int, width: int, room: int = 1 << 21) -> Iterator[slice]:
+    """Cut `count` items of `width` numbers each into runs that hold about `room` numbers."""
+    step = max(room // max(width, 1), 1)
+    return (slice(start, min(start + step, count)) for start in range(0, count, step))

@@ -29,12 +29,20 @@ def option(
     above: float | None = None,
     below: float | None = None,
     by_method: bool = False,
+    reads: Literal["variables", "numbers"] | None = None,
 ) -> Any:
     """Declare an option. Its numbers must lie strictly between `above` and `below`.
 
     A step option that is `by_method` may be given only to a method that lists it in `uses`.
+    A calibrator's option that `reads` names columns, which it then finds in `problem.data`.
     """
-    metadata = {"help": help, "above": above, "below": below, "by_method": by_method}
+    metadata = {
+        "help": help,
+        "above": above,
+        "below": below,
+        "by_method": by_method,
+        "reads": reads,
+    }
     return attrs.field(default=default, metadata=metadata)
 
 
@@ -51,6 +59,7 @@ class Option:
     above: float | None = None
     below: float | None = None
     by_method: bool = False
+    reads: str | None = None
 
     @property
     def required(self) -> bool:
@@ -157,6 +166,8 @@ def _parser(hint: Any) -> tuple[str, _Converter]:
             lambda value: isinstance(value, Mapping),
             lambda value: {str(key): convert(item) for key, item in value.items()},
         )
+    if isinstance(hint, type) and attrs.has(hint):
+        return f"a {hint.__name__}", _only(lambda value: isinstance(value, hint))
     return _SCALARS.get(hint, ("anything", lambda value: value))
 
 
@@ -182,5 +193,7 @@ def _list_parser(container: type, item: Any, length: Any) -> tuple[str, _Convert
             raise TypeError
         return items
 
-    plural = {str: "names", float: "numbers", int: "whole numbers"}.get(item, f"values ({words})")
+    plural = {str: "names", float: "numbers", int: "whole numbers"}.get(
+        item, f"values (each {words})"
+    )
     return f"{length} {plural}" if length else f"one or more {plural}", convert_all

@@ -107,9 +107,9 @@ def make_step(name: str, table: Mapping[str, Any]) -> Step:
         raise UsageError(f"{where} has no option {key!r}; {suggestion(key, choices)}")
     if unused := unusable(kind, cls, values):
         raise UsageError(f"{where} cannot use {listing(unused)}; remove it or change the method")
-    for key in getattr(cls, "requires", ()):
-        if values.get(key) is None:
-            raise UsageError(f"{where} needs {key}: {options_of(kind.options)[key].help}")
+    for needed in getattr(cls, "requires", ()):
+        if all(values.get(key) is None for key in needed.split(" or ")):
+            raise UsageError(f"{where} needs {needed}; `steelyard {kind.name} --help` explains")
     if not isinstance(method, cls):
         method = build(cls, own, where)
     elif own:

@@ -5,34 +5,41 @@ from __future__ import annotations
 import abc
 import math
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
 from steelyard.auxiliaries import kernels
 from steelyard.auxiliaries.blocks import Blocks, fused
-from steelyard.numerics import Floats, Integers, frozen
+from steelyard.numerics import Flags, Floats, Integers, frozen, spans
 
 if TYPE_CHECKING:
+    from numpy.typing import NDArray
     from scipy.sparse import csr_array
 
 MOST_LEVELS = 65_000  # codes take two bytes
 
 
 class Auxiliaries(abc.ABC):
-    """The columns are the levels of each margin in turn, and then the numeric variables.
+    """The columns are the levels of each margin in turn, and then the numeric variables."""
 
-    `sizes` holds each margin's number of levels. The population size is a margin of one level.
-    """
-
-    shape: tuple[int, int]
     sizes: tuple[int, ...]
-    numeric: Floats  # rows by numeric variables
+    """Each margin's number of levels. The population size is a margin of one level."""
+    numeric: Floats
+    """Rows by numeric variables."""
+    has_constant: bool
+    """Whether the first margin's columns add up to 1 in every row."""
 
-    @cached_property
-    def levels(self) -> int:
-        """How many columns come before the numeric ones."""
-        return sum(self.sizes)
+    def __init__(self, sizes: tuple[int, ...], numeric: Floats, has_constant: bool) -> None:
+        self.sizes, self.numeric, self.has_constant = sizes, frozen(numeric), has_constant
+        self.levels = sum(sizes)  # how many columns come before the numeric ones
+        self.shape = (len(numeric), self.levels + numeric.shape[1])
+
+    @staticmethod
+    def of(numeric: Floats) -> Auxiliaries:
+        """The matrix with just these columns."""
+        return Coded(np.empty((0, len(numeric)), dtype=np.uint16), (), numeric)
 
     @property
     def blocks(self) -> Blocks | None:
@@ -41,10 +48,7 @@ class Auxiliaries(abc.ABC):
 
     def totals(self, weights: Floats) -> Floats:
         """X'w. Several weight vectors, one to a row, give a row of totals each."""
-        values = np.ascontiguousarray(weights, dtype=float)
-        if values.shape[-1:] != self.shape[:1]:
-            raise ValueError(f"expected {self.shape[0]} weights, not an array of {values.shape}")
-        values = values.reshape(-1, self.shape[0])
+        values = _vectors(weights, self.shape[0])
         out = np.zeros((len(values), self.shape[1]))
         self._add_totals(values, out)
         if self.numeric.size:
@@ -53,12 +57,7 @@ class Auxiliaries(abc.ABC):
 
     def dot(self, coefficients: Floats) -> Floats:
         """Xb. Several coefficient vectors, one to a row, give a row of values each."""
-        values = np.ascontiguousarray(coefficients, dtype=float)
-        if values.shape[-1:] != self.shape[1:]:
-            raise ValueError(
-                f"expected {self.shape[1]} coefficients, not an array of {values.shape}"
-            )
-        values = values.reshape(-1, self.shape[1])
+        values = _vectors(coefficients, self.shape[1])
         if self.numeric.size:
             out = values[:, self.levels :] @ self.numeric.T
         else:
@@ -66,20 +65,42 @@ class Auxiliaries(abc.ABC):
         self._add_dot(values, out)
         return out[0] if np.ndim(coefficients) == 1 else out
 
-    def gram(self, weights: Floats) -> Floats:
-        """X' diag(w) X."""
-        weights = np.ascontiguousarray(weights, dtype=float)
-        if weights.shape != self.shape[:1]:
-            raise ValueError(f"expected {self.shape[0]} weights, not an array of {weights.shape}")
+    def gram(self, weights: Floats, shift: Floats | None = None) -> Floats:
+        """X' diag(w) X, with `shift` first taken from the numeric variables."""
+        (weights,) = _vectors(weights, self.shape[0])
         out = np.zeros((self.shape[1], self.shape[1]))
-        self._add_gram(frozen(weights), out)
-        if self.numeric.size:
-            split = self.levels
-            weighted = np.multiply(self.numeric.T, weights, order="C")
-            self._add_totals(weighted, out[split:])
-            out[:split, split:] = out[split:, :split].T
-            out[split:, split:] = weighted @ self.numeric
+        self._add_gram(weights, out)
+        if not self.numeric.size:
+            return out
+        (rows, count), split = self.numeric.shape, self.levels
+        shift = np.zeros(count) if shift is None else shift
+        for part in spans(count if split else 0, rows, 1 << 17):
+            weighted = np.subtract(self.numeric.T[part], shift[part, None], order="C")
+            weighted *= weights
+            self._add_totals(frozen(weighted), out[split:][part])
+        out[:split, split:] = out[split:, :split].T
+        for part in spans(rows, count, max(1 << 17, 1000 * count)):
+            block = self.numeric[part] - shift
+            block *= np.sqrt(np.abs(weights[part, None]))
+            out[split:, split:] += block.T @ block  # numpy sees the symmetry, and halves the work
+            if (negative := block[weights[part] < 0]).size:
+                out[split:, split:] -= 2 * negative.T @ negative
         return out
+
+    @cached_property
+    def centre(self) -> Floats | None:
+        """The numeric variables' means, where taking them off would change no regression fit."""
+        return self.numeric.mean(axis=0) if self.has_constant and self.numeric.size else None
+
+    def variances(self, weights: Floats) -> Floats:
+        """Each column's weighted variance, with the sum of the weights as divisor."""
+        shares = weights / weights.sum()
+        means = self.totals(shares)
+        out = np.zeros(self.shape[1])
+        out[: self.levels] = self._squares(shares, means[: self.levels]) - means[: self.levels] ** 2
+        for part in spans(*self.numeric.shape):
+            out[self.levels :] += shares[part] @ (self.numeric[part] - means[self.levels :]) ** 2
+        return np.where(out > (1e-7 * means) ** 2, out, 0)
 
     def sparse(self) -> csr_array:
         from scipy.sparse import csr_array, hstack
@@ -87,37 +108,66 @@ class Auxiliaries(abc.ABC):
         return hstack([self.indicators(), csr_array(self.numeric)], format="csr")
 
     def dense(self) -> Floats:
-        return np.hstack([self.indicators().toarray(), self.numeric])
+        return np.hstack([self._dense_margins(), self.numeric])
 
     def averaged(self, groups: Integers) -> Auxiliaries:
         """A row per group, holding the means of its members."""
         from scipy.sparse import csr_array
 
-        members = np.arange(len(groups))
-        mean = csr_array((1 / np.bincount(groups)[groups], (groups, members)))
-        return Shares(mean @ self.indicators(), self.sizes, mean @ self.numeric)
+        mean = csr_array((1 / np.bincount(groups)[groups], (groups, np.arange(len(groups)))))
+        return Shares(mean @ self.indicators(), self.sizes, mean @ self.numeric, self.has_constant)
 
-    @cached_property
-    def centred(self) -> tuple[Auxiliaries, Floats]:
-        """The matrix with each numeric variable less its mean, and those means."""
-        means = self.numeric.mean(axis=0)
-        return self.with_numeric(self.numeric - means), means
+    def select(self, columns: Flags) -> Auxiliaries:
+        """Only the flagged columns."""
+        kept = np.split(columns[: self.levels], np.cumsum(self.sizes))[:-1]
+        sizes = tuple(int(flags.sum()) for flags in kept if flags.any())
+        shares = self.indicators()[:, np.flatnonzero(columns[: self.levels])]
+        constant = self.has_constant and bool(kept[0].all())
+        return Shares(shares, sizes, self.numeric[:, columns[self.levels :]], constant)
 
-    def with_numeric(self, numeric: Floats) -> Auxiliaries:
-        """The same margins beside other numeric variables."""
-        other = object.__new__(type(self))
-        vars(other).update(vars(self), numeric=frozen(numeric))
-        vars(other).pop("centred", None)
-        other.shape = (self.shape[0], self.levels + numeric.shape[1])
-        return other
+    def distinct(self, *columns: NDArray[Any] | float | None) -> tuple[Integers, Integers]:
+        """Group the rows that are identical, also in these other columns.
+
+        Gives one row of each group, and each row's group.
+        """
+        groups = np.zeros(self.shape[0], dtype=np.int64)
+        for column in (*self._keys(), *self.numeric.T, *columns):
+            if isinstance(column, np.ndarray) and groups[-1] < len(groups) - 1:
+                codes, values = pd.factorize(column)
+                groups = pd.factorize(groups * len(values) + codes)[0]
+        one = np.empty(groups.max() + 1, dtype=np.int64)
+        one[groups] = np.arange(len(groups))
+        return one, groups
 
     @abc.abstractmethod
     def take(self, rows: Integers) -> Auxiliaries:
         """Only these rows."""
 
     @abc.abstractmethod
+    def with_numeric(self, numeric: Floats) -> Auxiliaries:
+        """The same margins beside other numeric variables."""
+
+    @abc.abstractmethod
+    def with_constant(self) -> Auxiliaries:
+        """A column of ones, and then this matrix."""
+
+    @abc.abstractmethod
+    def merged(self, into: Integers, sizes: tuple[int, ...]) -> Auxiliaries:
+        """With each level's column added into the new column `into[level]`."""
+
+    @abc.abstractmethod
     def indicators(self) -> csr_array:
         """The margins' columns."""
+
+    @abc.abstractmethod
+    def _dense_margins(self) -> Floats: ...
+
+    @abc.abstractmethod
+    def _keys(self) -> NDArray[Any]:
+        """Vectors that are all equal in two rows just where the margins are."""
+
+    @abc.abstractmethod
+    def _squares(self, weights: Floats, totals: Floats) -> Floats: ...
 
     @abc.abstractmethod
     def _add_totals(self, values: Floats, out: Floats) -> None: ...
@@ -133,8 +183,8 @@ class Coded(Auxiliaries):
     """Margins held as `codes`: margins by rows, each counting from 0."""
 
     def __init__(self, codes: Integers, sizes: tuple[int, ...], numeric: Floats) -> None:
-        self.codes, self.sizes, self.numeric = frozen(codes), sizes, frozen(numeric)
-        self.shape = (len(numeric), sum(sizes) + numeric.shape[1])
+        super().__init__(sizes, numeric, bool(sizes))
+        self.codes = frozen(codes)
 
     @cached_property
     def blocks(self) -> Blocks:
@@ -150,22 +200,61 @@ class Coded(Auxiliaries):
             self.codes, self.sizes, min(400, _power_of_two(math.sqrt(self.shape[0]) * 0.6))
         )
 
+    @property
+    def _columns(self) -> Integers:
+        return self.codes.T + np.cumsum([0, *self.sizes])[:-1]
+
     def take(self, rows: Integers) -> Auxiliaries:
-        return Coded(self.codes.take(rows, axis=1), self.sizes, self.numeric.T.take(rows, axis=1).T)
+        numeric = (
+            self.numeric.T.take(rows, axis=1).T
+            if self.numeric.flags.f_contiguous
+            else self.numeric[rows]
+        )
+        return Coded(self.codes.take(rows, axis=1), self.sizes, numeric)
+
+    def select(self, columns: Flags) -> Auxiliaries:
+        kept = columns[np.cumsum([0, *self.sizes])[:-1]]
+        if (np.repeat(kept, self.sizes) != columns[: self.levels]).any():
+            return super().select(columns)
+        sizes = tuple(size for size, keep in zip(self.sizes, kept, strict=True) if keep)
+        return Coded(self.codes[kept], sizes, self.numeric[:, columns[self.levels :]])
+
+    def with_numeric(self, numeric: Floats) -> Auxiliaries:
+        return Coded(self.codes, self.sizes, numeric)
+
+    def with_constant(self) -> Auxiliaries:
+        return Coded(np.pad(self.codes, [(1, 0), (0, 0)]), (1, *self.sizes), self.numeric)
+
+    def merged(self, into: Integers, sizes: tuple[int, ...]) -> Auxiliaries:
+        codes = into[self._columns] - np.cumsum([0, *sizes])[:-1]
+        return Coded(np.ascontiguousarray(codes.T, dtype=np.uint16), sizes, self.numeric)
 
     def indicators(self) -> csr_array:
         from scipy.sparse import csr_array
 
-        rows, margins = self.shape[0], len(self.sizes)
-        columns = (self.codes.T + np.cumsum([0, *self.sizes])[:-1]).ravel()
-        parts = np.ones(len(columns)), columns, np.arange(rows + 1) * margins
+        rows, columns = self.shape[0], self._columns.ravel()
+        parts = np.ones(len(columns)), columns, np.arange(rows + 1) * len(self.sizes)
         return csr_array(parts, shape=(rows, self.levels))
 
+    def _dense_margins(self) -> Floats:
+        out = np.zeros((self.shape[0], self.levels))
+        np.put_along_axis(out, self._columns, 1, axis=1)
+        return out
+
+    def _keys(self) -> NDArray[Any]:
+        return self.blocks.cells
+
+    def _squares(self, weights: Floats, totals: Floats) -> Floats:
+        return totals
+
     def _add_totals(self, values: Floats, out: Floats) -> None:
-        kernels.add_totals(*self.blocks, frozen(values), out)
+        if self.levels == 1:
+            out[:, 0] += values.sum(axis=1)
+        else:
+            kernels.add_totals(*self.blocks, values, out)
 
     def _add_dot(self, coefficients: Floats, out: Floats) -> None:
-        kernels.add_dot(*self.blocks, frozen(coefficients), out)
+        kernels.add_dot(*self.blocks, coefficients, out)
 
     def _add_gram(self, weights: Floats, out: Floats) -> None:
         kernels.add_gram(*self._small_blocks, weights, out)
@@ -174,15 +263,41 @@ class Coded(Auxiliaries):
 class Shares(Auxiliaries):
     """Margins in which a row has a share of several levels, as a household has of its members'."""
 
-    def __init__(self, shares: csr_array, sizes: tuple[int, ...], numeric: Floats) -> None:
-        self._shares, self.sizes, self.numeric = shares, sizes, frozen(numeric)
-        self.shape = (len(numeric), sum(sizes) + numeric.shape[1])
+    def __init__(
+        self, shares: csr_array, sizes: tuple[int, ...], numeric: Floats, has_constant: bool
+    ) -> None:
+        super().__init__(sizes, numeric, has_constant)
+        self._shares = shares
 
     def take(self, rows: Integers) -> Auxiliaries:
-        return Shares(self._shares[rows], self.sizes, self.numeric[rows])
+        return Shares(self._shares[rows], self.sizes, self.numeric[rows], self.has_constant)
+
+    def with_numeric(self, numeric: Floats) -> Auxiliaries:
+        return Shares(self._shares, self.sizes, numeric, self.has_constant)
+
+    def with_constant(self) -> Auxiliaries:
+        from scipy.sparse import csr_array, hstack
+
+        shares = hstack([csr_array(np.ones((self.shape[0], 1))), self._shares], format="csr")
+        return Shares(shares, (1, *self.sizes), self.numeric, True)
+
+    def merged(self, into: Integers, sizes: tuple[int, ...]) -> Auxiliaries:
+        from scipy.sparse import csr_array
+
+        merge = csr_array((np.ones(len(into)), (np.arange(len(into)), into)))
+        return Shares(self._shares @ merge, sizes, self.numeric, self.has_constant)
 
     def indicators(self) -> csr_array:
         return self._shares.copy()
+
+    def _dense_margins(self) -> Floats:
+        return self._shares.toarray()
+
+    def _keys(self) -> NDArray[Any]:
+        return (self._shares @ np.random.default_rng(0).random((self.levels, 2))).T
+
+    def _squares(self, weights: Floats, totals: Floats) -> Floats:
+        return weights @ self._shares.power(2)
 
     def _add_totals(self, values: Floats, out: Floats) -> None:
         out[:, : self.levels] += values @ self._shares
@@ -193,6 +308,14 @@ class Shares(Auxiliaries):
     def _add_gram(self, weights: Floats, out: Floats) -> None:
         weighted = self._shares.multiply(weights[:, None]).tocsr()
         out[: self.levels, : self.levels] += (self._shares.T @ weighted).toarray()
+
+
+def _vectors(given: Floats, length: int) -> Floats:
+    """One or more vectors as the rows of a matrix. The kernels do not check lengths themselves."""
+    values = np.ascontiguousarray(given, dtype=float)
+    if values.shape[-1] != length or values.ndim > 2:
+        raise ValueError(f"expected vectors of length {length}, not an array of {values.shape}")
+    return frozen(values if values.ndim == 2 else values[None])
 
 
 def _power_of_two(limit: float) -> int:

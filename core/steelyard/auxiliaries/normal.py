@@ -4,7 +4,7 @@ import numpy as np
 
 from steelyard.auxiliaries.matrix import Auxiliaries
 from steelyard.errors import SteelyardError
-from steelyard.numerics import Floats
+from steelyard.numerics import Flags, Floats
 
 MOST_COLUMNS = 20_000
 _REDUNDANT = 1e-11  # a column with less than this share of its square left over repeats the others
@@ -12,27 +12,27 @@ _LARGE_MARGIN = 64
 
 
 class NormalEquations:
-    """A pivoted Cholesky factor of X' diag(w) X for w >= 0. Redundant columns get coefficient 0."""
+    """A pivoted Cholesky factor of X' diag(w) X + diag(penalty). Redundant columns get b = 0."""
 
     _across: Floats
     _inverse: Floats
 
-    def __init__(self, x: Auxiliaries, weights: Floats) -> None:
+    def __init__(self, x: Auxiliaries, weights: Floats, penalty: Floats | None = None) -> None:
         from scipy.linalg import lapack  # slow to import, and raking alone can do without
 
         if x.shape[1] > MOST_COLUMNS:
             raise SteelyardError(
                 f"{x.shape[1]:,} targets are too many to solve together (the limit is "
-                f"{MOST_COLUMNS:,}); merge levels, or weight parts of the survey apart"
+                f"{MOST_COLUMNS:,}); merge levels, or weight groups apart with by"
             )
-        self._lapack = lapack
-        # Any margin spans the constant, so centring changes no fit, and it saves digits.
-        self._means: Floats | None = None
-        if x.sizes and x.numeric.size:
-            x, self._means = x.centred
-        self._x = x
-        gram = x.gram(weights)
-        scale = _reciprocal(np.sqrt(gram.diagonal()))
+        self._lapack, self._x = lapack, x
+        # Centring saves digits, and changes nothing while the constant is free.
+        free = penalty is None or not (x.has_constant and penalty[: x.sizes[0]].any())
+        self._centre = x.centre if free else None
+        gram = x.gram(weights, self._centre)
+        if penalty is not None:
+            gram.flat[:: len(gram) + 1] += penalty
+        scale = np.sqrt(_reciprocal(gram.diagonal()))
         self._large: slice | None = None
         self._rest = np.arange(len(gram))
         if x.blocks is not None and max(x.sizes, default=0) >= _LARGE_MARGIN:
@@ -48,8 +48,6 @@ class NormalEquations:
         self._kept, self._scale = self._rest[kept], scale[kept]
         if self._large is not None:
             self._across = self._across[:, kept]
-            rank += int(np.count_nonzero(self._inverse))
-        self.rank: int = rank
 
     def _eliminate_largest_margin(self, gram: Floats) -> Floats:
         """A margin's own block is diagonal, so it can be solved for without being factorized."""
@@ -63,24 +61,70 @@ class NormalEquations:
         across *= np.sqrt(self._inverse)[:, None]
         return gram[np.ix_(rest, rest)] - across.T @ across
 
+    @property
+    def independent(self) -> Flags:
+        """A largest set of columns that do not repeat each other."""
+        flags = np.zeros(self._x.shape[1], dtype=bool)
+        flags[self._kept] = True
+        if self._large is not None:
+            flags[self._large] = self._inverse > 0
+        return flags
+
+    @property
+    def rank(self) -> int:
+        return int(self.independent.sum())
+
+    def _reduced(self, right: Floats) -> Floats:
+        """A right-hand side in the terms of the factor."""
+        x = self._x
+        if self._centre is not None:
+            right = right.copy()
+            right[..., x.levels :] -= right[..., : x.sizes[0]].sum(-1, keepdims=True) * self._centre
+        kept = right[..., self._kept]
+        if self._large is not None:
+            kept -= right[..., self._large] @ self._across
+        kept *= self._scale
+        return kept
+
     def solve(self, right: Floats) -> Floats:
         """The coefficients b, for one right-hand side r or for one to a row."""
-        x, large = self._x, self._large
-        if self._means is not None:
-            right = right.copy()
-            right[..., x.levels :] -= right[..., : x.sizes[0]].sum(-1, keepdims=True) * self._means
+        x, large, kept = self._x, self._large, self._reduced(right)
         out = np.zeros(right.shape)
-        kept = right[..., self._kept]
-        if large is not None:
-            kept -= right[..., large] @ self._across
         if len(self._kept):
-            kept = self._lapack.dpotrs(self._factor, (kept * self._scale).T)[0].T * self._scale
+            kept = self._lapack.dpotrs(self._factor, kept.T)[0].T * self._scale
             out[..., self._kept] = kept
         if large is not None:
             out[..., large] = right[..., large] * self._inverse - kept @ self._across.T
-        if self._means is not None:
-            out[..., : x.sizes[0]] -= (out[..., x.levels :] @ self._means)[..., None]
+        if self._centre is not None:
+            out[..., : x.sizes[0]] -= (out[..., x.levels :] @ self._centre)[..., None]
         return out
+
+    def whiten(self, rows: Floats) -> Floats:
+        """Rows of X in coordinates where the normal matrix is the identity."""
+        kept = self._reduced(rows)
+        if len(self._kept):
+            kept = self._lapack.dtrtrs(self._factor, kept.T, trans=1)[0].T
+        if self._large is None:
+            return kept
+        return np.hstack([rows[:, self._large] * np.sqrt(self._inverse), kept])
+
+
+class InstrumentEquations:
+    """X' diag(w) Z b = r, for instruments Z with as many independent columns as X."""
+
+    def __init__(self, x: Auxiliaries, z: Auxiliaries, weights: Floats) -> None:
+        # In whitened coordinates the singular values are the canonical correlations of X and Z.
+        left, right = (NormalEquations(m, weights).whiten(np.eye(m.shape[1])) for m in (x, z))
+        cross = x.totals(z.dot(right.T) * weights) @ left
+        self.rank = int(np.linalg.matrix_rank(cross, tol=1e-9))
+        self._inverse = left @ np.linalg.pinv(cross, rcond=1e-12) @ right.T
+
+    def solve(self, right: Floats) -> Floats:
+        return right @ self._inverse
+
+    def solve_transposed(self, right: Floats) -> Floats:
+        """Z' diag(w) X b = r."""
+        return right @ self._inverse.T
 
 
 def _reciprocal(values: Floats) -> Floats:

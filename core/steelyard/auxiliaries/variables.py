@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
+from itertools import compress
 
 import attrs
 import numpy as np
@@ -16,6 +17,7 @@ from steelyard.tables.table import Table
 
 POPULATION = "(population size)"
 _COULD_BE_CODES = 50
+_FEW = 8  # more columns than this are read together
 _UNMATCHED = np.iinfo(np.uint16).max
 _NUMBER = re.compile(r"[+-]?[\d.,' \u00a0]*\d([eE][+-]?\d+)?")
 _PADDED = re.compile(r"0\d+")
@@ -50,6 +52,11 @@ def is_numeric(
         if numbers < len(labels) and numbers < max(0.9 * len(labels), _COULD_BE_CODES):
             return False
     values = table.numbers(name)
+    if (
+        len(set(values[:100].tolist()) - {0.0}) > _COULD_BE_CODES
+        and not np.isnan(values[:100]).any()
+    ):
+        return True
     values = values[~np.isnan(values)]
     if (values == np.round(values)).all() and len(pd.unique(values)) <= _COULD_BE_CODES:
         raise SteelyardError(
@@ -63,9 +70,17 @@ def variables_of(
     table: Table, names: Sequence[str], categorical: Collection[str], numeric: Collection[str]
 ) -> list[Variable]:
     """These columns with the levels that occur in the table, margins first."""
+    head = (
+        table.take(np.arange(min(len(table), 200))).plain_matrix(names)
+        if len(names) > _FEW
+        else None
+    )
+    evident = (
+        set() if head is None else set(compress(names, (head % 1).sum(axis=0))) - {*categorical}
+    )
     found = [
         Variable(name, None)
-        if is_numeric(table, name, categorical, numeric)
+        if name in evident or is_numeric(table, name, categorical, numeric)
         else Variable(name, table.crossed(table.crossing(name)).labels)
         for name in names
     ]
@@ -77,9 +92,10 @@ def encode(table: Table, variables: Sequence[Variable]) -> Auxiliaries:
     margins = [(v.name, v.labels) for v in variables if v.labels is not None]
     amounts = [v.name for v in variables if v.labels is None]
     codes = np.empty((len(margins), len(table)), dtype=np.uint16)
-    numeric = np.empty((len(amounts), len(table)))
+    together = table.plain_matrix(amounts) if len(amounts) > _FEW else None
+    numeric = np.empty((len(amounts), len(table))) if together is None else together.T
     faults = []
-    for k, variable in enumerate(variables):
+    for k, variable in enumerate(variables if together is None else variables[: len(margins)]):
         try:
             if variable.name == POPULATION:
                 codes[k] = 0

@@ -51,7 +51,8 @@ def _describe(method: Method, page: click.HelpFormatter) -> None:
         ]
     rows = []
     for option in options:
-        note = "required" if option.name in getattr(cls, "requires", ()) else default_of(option)
+        needs = [needed for needed in getattr(cls, "requires", ()) if option.name in needed.split()]
+        note = f"needs {needs[0]}" if needs else default_of(option)
         rows.append(
             (
                 option.name,

@@ -18,6 +18,7 @@ from steelyard.errors import SteelyardError, UsageError
 from steelyard.report.progress import progress
 from steelyard.steps.calibrate import plan as calibrate
 from steelyard.steps.estimate import plan as estimate
+from steelyard.steps.estimate.variance import choose
 from steelyard.steps.sample import plan as sample
 from steelyard.steps.sample.step import frame_of
 from steelyard.steps.survey import Microdata, refuse_second_design
@@ -39,7 +40,7 @@ class Experiment:
                 drawn = sampler.run(context.rng(sampler.step.name, r))
             except SteelyardError as error:
                 for c in range(first, first + len(self.chains)):
-                    tally.fail(c, str(error))
+                    tally.fail(c, error)
                 continue
             drawing = time.perf_counter() - started
             for c, chain in enumerate(self.chains, first):
@@ -47,11 +48,13 @@ class Experiment:
                 try:
                     weighting = drawn
                     for plan in chain:
-                        weighting, _ = plan.run(weighting)
+                        weighting, _ = plan.run(weighting, partial(context.rng, plan.step.name, r))
                     rng = partial(context.rng, self.estimate_step, r)
-                    found = self.estimator.run(weighting, self.estimator.replicates(weighting, rng))
+                    found = self.estimator.run(
+                        weighting, choose(self.estimator.options, weighting, rng)
+                    )
                 except SteelyardError as error:
-                    tally.fail(c, str(error))
+                    tally.fail(c, error)
                 else:
                     seconds = drawing + time.perf_counter() - started
                     tally.add(r, c, found, weighting.weights, seconds)

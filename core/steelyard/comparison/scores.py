@@ -42,9 +42,10 @@ class Tally:
         self.negative[c] += np.count_nonzero(weights < 0) / len(weights)
         self.seconds[c, r] = seconds
 
-    def fail(self, c: int, reason: str) -> None:
+    def fail(self, c: int, error: SteelyardError) -> None:
         self.failed[c] += 1
-        self.reasons.setdefault(c, reason)
+        if c not in self.reasons:
+            self.reasons[c] = str(error)
 
     def has_error(self, c: int) -> Flags:
         """Where a combination's estimates vary at all: a calibrated total does not."""

@@ -137,6 +137,18 @@ class Table:
             self.parsed[key] = frozen(self._parse(name, series, missing))
         return self.parsed[key]
 
+    def plain_matrix(self, names: Sequence[str]) -> Floats | None:
+        """Many columns in one call, uncopied where pandas can, if all hold only finite numbers."""
+        if not self.columns.keys() >= set(names) or (self.file and self.file.missing):
+            return None
+        part = self.frame[[self.columns[name] for name in names]]
+        if any(not isinstance(d, np.dtype) or d.kind not in "fiu" for d in set(part.dtypes)):
+            return None
+        values = part.to_numpy(float)
+        if not (values.flags.c_contiguous or values.flags.f_contiguous):
+            values = np.asfortranarray(values)
+        return values if np.isfinite(values.sum()) else None
+
     def complete_numbers(self, name: str, role: str) -> Floats:
         values = self.numbers(name)
         self.require(name, values == values, f"every row needs its {role}")

@@ -9,9 +9,26 @@ import attrs
 import numpy as np
 
 import steelyard as sy
-from steelyard_plugins.calibrators import links
-from steelyard_plugins.calibrators.newton import solve
+from steelyard_plugins.calibrators.priors import GAUSSIAN, POISSON, TWO_POINT, Prior
 from steelyard_plugins.calibrators.sweeps import sweep
+
+LIMITS = ("bounds", "weight_bounds", "q")
+
+
+def calibrated(problem: sy.CalibrationProblem, prior: Prior) -> sy.Calibrated:
+    """The weights nearest to the design's in a prior's distance."""
+    weights = sweep(problem) if prior is POISSON else None
+    if weights is None:
+        weights = sy.solve(problem, prior.link(problem)).weights
+    return sy.Calibrated(weights, problem.residuals)
+
+
+class _Unchanged:
+    def __call__(self, values: sy.Floats) -> sy.Floats:
+        return values
+
+    def left_out(self, clusters: sy.Integers) -> sy.LeftOut:
+        return sy.LeftOut(self, np.zeros(len(clusters)), clusters < 0)
 
 
 @attrs.frozen
@@ -21,44 +38,35 @@ class Uncalibrated:
     meets_targets: ClassVar = False
 
     def calibrate(self, problem: sy.CalibrationProblem) -> sy.Calibrated:
-        return sy.Calibrated(problem.weights, residuals=lambda values: values)
+        return sy.Calibrated(problem.weights, _Unchanged())
 
 
 @attrs.frozen
 class ChiSquare:
     """Minimize the sum of (w - d)² / (d q): the regression estimator. With bounds, truncated."""
 
-    uses: ClassVar = ("bounds", "q")
+    uses: ClassVar = LIMITS
 
     def calibrate(self, problem: sy.CalibrationProblem) -> sy.Calibrated:
-        return sy.Calibrated(solve(problem, links.linear), problem.residuals)
+        return calibrated(problem, GAUSSIAN)
 
 
 @attrs.frozen
 class Raking:
     """Minimize the sum of (w log(w / d) - w + d) / q. With bounds, truncated."""
 
-    uses: ClassVar = ("bounds", "q")
+    uses: ClassVar = LIMITS
 
     def calibrate(self, problem: sy.CalibrationProblem) -> sy.Calibrated:
-        weights = sweep(problem)
-        if weights is None:
-            weights = solve(problem, links.exponential)
-        return sy.Calibrated(weights, problem.residuals)
+        return calibrated(problem, POISSON)
 
 
 @attrs.frozen
 class Logit:
     """Keep w / d strictly within the bounds, which it approaches smoothly."""
 
-    uses: ClassVar = ("bounds", "q")
-    requires: ClassVar = ("bounds",)
+    uses: ClassVar = LIMITS
+    requires: ClassVar = ("bounds or weight_bounds",)
 
     def calibrate(self, problem: sy.CalibrationProblem) -> sy.Calibrated:
-        lower, upper = problem.bounds
-        if not -np.inf < lower < 1 < upper < np.inf:
-            raise sy.SteelyardError(
-                f"logit needs finite bounds on either side of 1, not {lower:g} and {upper:g}: "
-                "they limit the ratio of calibrated to design weight"
-            )
-        return sy.Calibrated(solve(problem, links.logistic), problem.residuals)
+        return calibrated(problem, TWO_POINT)

@@ -11,7 +11,7 @@ _MEMORY = 12  # past sweeps that an extrapolation draws on
 def sweep(problem: sy.CalibrationProblem) -> sy.Floats | None:
     """The raked weights, or None if the problem is not for sweeps or they converge too slowly."""
     blocks, (lower, upper) = problem.x.blocks, problem.bounds
-    if blocks is None or problem.x.numeric.size or problem.q is not None:
+    if blocks is None or problem.x.numeric.size or problem.q is not None or not problem.x.levels:
         return None
     weights = problem.weights.copy()
     _sweep(*blocks, problem.totals, problem.tolerance / 2, weights)

@@ -1,78 +1,180 @@
-"""Saying why targets were not met."""
+"""Saying why targets were not met: which conflict, by how much, and what bounds would do."""
 
+import math
+
+import attrs
 import numpy as np
 
 from steelyard.auxiliaries.normal import MOST_COLUMNS
 from steelyard.errors import listing
-from steelyard.numerics import Flags, Floats
+from steelyard.numerics import Floats, Integers
 from steelyard.report.display import exact, number
+from steelyard.steps.calibrate.bounds import OPEN, Limits
+from steelyard.steps.calibrate.conflict import part_of, smallest_conflict, with_population
+from steelyard.steps.calibrate.feasibility import decide, nearest, within
 from steelyard.steps.calibrate.problem import CalibrationProblem
 
 
-def explain(
-    problem: CalibrationProblem, weights: Floats, missed: Flags, method: str, names: list[str]
-) -> str:
-    if cause := _contradiction(problem, names) or _out_of_bounds(problem, names):
-        return f"the targets cannot be met: {cause}"
-    reached, misses = problem.x.totals(weights), problem.misses(weights)
-    worst = [k for k in np.argsort(-misses) if missed[k]]
-    named = [
-        f"{names[k]} is {exact(reached[k])}, not {exact(problem.totals[k])}" for k in worst[:3]
-    ]
-    if misses[worst[0]] < 1e-11:
-        advice = "That is as near as rounding allows: raise tolerance"
-    elif np.isfinite(problem.bounds).any():
-        advice = "Widen the bounds, merge thin levels or drop a target"
-    else:
-        advice = "Check these totals, merge thin levels, drop a target or try another method"
+def diagnose(
+    problem: CalibrationProblem, names: list[str], limits: Limits, positive: bool
+) -> str | None:
+    """Why no weights can meet the targets, or None if some can or it cannot be told.
+
+    With `positive`, negative weights count as out of bounds.
+    """
+    if not 0 < problem.x.shape[1] <= MOST_COLUMNS or problem.weights.min() < 0:
+        return None
+    floor = 0 if positive else -np.inf
+    problem = attrs.evolve(problem, q=None)
+    small = within(problem, np.maximum(problem.bounds[0], floor), problem.bounds[1]).collapsed()[0]
+    small = with_population(small)
+    names = ["the population size"] * (len(small.totals) - len(names)) + names
+    if small.ranges is None and (proof := _contradiction(small)) is not None:
+        last, *others = smallest_conflict(small, proof, _contradiction)
+        return f"the targets contradict each other: {_implied(small, last, others, names)}"
+    if (proof := decide(small).proof) is None:
+        return None
+    where = f"within {limits}" if str(limits) else "without negative weights"
+    shortfall = _single_level(small, names) or _shortfall(
+        small, smallest_conflict(small, proof, lambda part: decide(part).proof), names
+    )
+    working = _working_limits(problem if limits.reference is not None else small, limits, floor)
+    advice = f"The nearest that would work: {working}. Or merge" if working else "Merge"
     return (
-        f"{method} did not converge on weights that meet the targets: "
-        f"{'; '.join(named)}{f' (and {len(worst) - 3:,} more)' if len(worst) > 3 else ''}. {advice}"
+        f"the targets cannot be met {where}: {shortfall}. {advice} thin levels, or correct or "
+        "drop a target"
     )
 
 
-def _contradiction(problem: CalibrationProblem, names: list[str]) -> str | None:
-    """A target that the others fix at another value, whatever the weights."""
-    x, weights = problem.x, problem.regression_weights
-    if x.shape[1] > MOST_COLUMNS:
-        return None
-    reached = problem.design_totals
+def _contradiction(problem: CalibrationProblem) -> Floats | None:
+    """Multipliers that make the columns cancel and the targets not, whatever the weights."""
+    x, fit = problem.x, problem.residuals
+    gap = problem.totals - problem.design_totals
     for _ in range(2):  # the second pass removes the first one's rounding
-        reached = reached + x.totals(
-            weights * x.dot(problem.normal.solve(problem.totals - reached))
-        )
-    misses = np.abs(reached - problem.totals) / problem.scale
-    worst = int(misses.argmax())
-    if misses[worst] <= max(problem.tolerance, 1e-10):
+        gap = gap - x.totals(fit.weights * x.dot(fit.normal.solve(gap)))
+    worst = int(np.abs(gap / problem.scale).argmax())
+    if abs(gap[worst]) <= max(problem.tolerance, 1e-10) * problem.scale[worst]:
         return None
-    column = x.dot(np.eye(1, len(misses), worst)[0])
-    ties = np.abs(problem.normal.solve(x.totals(weights * column))) * problem.scale
-    others = [names[k] for k in np.flatnonzero(ties > 1e-6 * ties.max())]
+    column = np.eye(1, len(gap), worst)[0]
+    return column - fit.coefficients(x.dot(column))
+
+
+def _named(problem: CalibrationProblem, columns: list[int], names: list[str]) -> str:
+    return listing([f"{names[k]} ({exact(problem.totals[k])})" for k in columns], 8)
+
+
+def _implied(problem: CalibrationProblem, last: int, others: list[int], names: list[str]) -> str:
+    wanted = problem.totals[last]
     if not others:
-        return (
-            f"{names[worst]} is zero in every row, but its target is {exact(problem.totals[worst])}"
-        )
+        return f"{names[last]} is zero in every row, but its target is {exact(wanted)}"
+    rest = problem.select(np.isin(np.arange(len(names)), others))
+    column = problem.x.dot(np.eye(1, len(names), last)[0])
+    implied = float(rest.residuals.coefficients(column) @ rest.totals)
     return (
-        f"in this sample the targets for {listing(others, 8)} fix {names[worst]} at "
-        f"{exact(reached[worst])}, but its own target is {exact(problem.totals[worst])}; "
-        "correct one of them or merge levels"
+        f"in this sample, {_named(problem, others, names)} "
+        f"{'fixes' if len(others) == 1 else 'fix'} {names[last]} at {exact(implied)}, but its "
+        f"target is {exact(wanted)}, a gap of {_rough(wanted - implied)}. Correct one of them, or "
+        "merge levels"
     )
 
 
-def _out_of_bounds(problem: CalibrationProblem, names: list[str]) -> str | None:
-    """A target that is out of reach even with all of its rows at a bound."""
-    x, (lower, upper) = problem.x, problem.bounds
-    usable = problem.design_totals > 0
-    usable[x.levels :] &= x.numeric.min(axis=0) >= 0
-    needed = np.divide(
-        problem.totals, problem.design_totals, out=np.ones(len(usable)), where=usable
+def _single_level(problem: CalibrationProblem, names: list[str]) -> str | None:
+    """Levels that are out of reach even with all of their rows at a bound."""
+    levels = problem.x.levels
+    low, high = (
+        problem.x.totals(problem.weights * np.clip(bound, -1e12, 1e12))[:levels]
+        for bound in problem.bounds
     )
-    excess = np.where(usable, np.maximum(needed - upper, lower - needed), -1)
-    beyond = [k for k in np.argsort(-excess) if excess[k] > 0]
+    least, most = (end[:levels] for end in problem.ranges or (problem.totals,) * 2)
+    excess = np.maximum(least - high, low - most) / problem.scale[:levels]
+    beyond = [k for k in np.argsort(-excess) if excess[k] > problem.tolerance]
     if not beyond:
         return None
-    named = listing([f"{names[k]} by {number(needed[k])}" for k in beyond], 3)
-    return (
-        f"on average the weights must be multiplied, for {named}, outside the bounds {lower:g} to "
-        f"{upper:g} (which limit calibrated / design weight); widen the bounds or merge levels"
+    k = beyond[0]
+    wanted, reach = (least[k], high[k]) if least[k] > high[k] else (most[k], low[k])
+    text = (
+        f"{names[k]} {_reach(wanted, reach)}, and would need its weights multiplied by "
+        f"{number(wanted / problem.design_totals[k])} on average"
+    )
+    if beyond[1:]:
+        text += f" (out of reach too: {listing([names[j] for j in beyond[1:]])})"
+    return text
+
+
+def _rough(gap: float) -> str:
+    return number(float(f"{abs(gap):.4g}"))
+
+
+def _reach(wanted: float, reach: float) -> str:
+    gap = _rough(wanted - reach)
+    if reach < wanted:
+        return f"can reach at most {number(reach)}, {gap} short of its target {exact(wanted)}"
+    return f"cannot go below {number(reach)}, {gap} over its target {exact(wanted)}"
+
+
+def _shortfall(problem: CalibrationProblem, conflict: Integers, names: list[str]) -> str:
+    """How near the most telling target can come while the rest of the conflict is met."""
+    last, *others = conflict
+    part = part_of(problem, conflict)
+    own = np.sort(conflict) == last
+    ratios = decide(part.select(~own)).ratios
+    if ratios is None:
+        variables = dict.fromkeys(filter(None, (problem.variables[k] for k in conflict)))
+        return (
+            f"those of {listing(list(variables), 10)} conflict, above all "
+            f"{_named(problem, list(conflict[:5]), names)}"
+        )
+    step = np.where(own, part.x.totals(part.weights * ratios) - part.totals, 0)
+
+    def moved(t: float) -> CalibrationProblem:
+        ranges = part.ranges and (part.ranges[0] + t * step, part.ranges[1] + t * step)
+        return attrs.evolve(part, totals=part.totals + t * step, ranges=ranges)
+
+    move = nearest(moved, 2e-5) * step.sum()
+    wanted = problem.ranges[int(move > 0)][last] if problem.ranges else problem.totals[last]
+    given = f"with {_named(problem, others, names)} met, " if others else ""
+    return f"{given}{names[last]} {_reach(wanted, wanted + move)}"
+
+
+def _working_limits(problem: CalibrationProblem, limits: Limits, floor: float) -> str | None:
+    """The least widening of one end that works, or else of every end together."""
+    given = np.array([[e if np.ndim(e) == 0 else np.nan for e in limits.ratio], limits.weight])
+    movable = np.isfinite(given) & ((given > floor) | [False, True])
+
+    def limited(ends: Floats) -> Limits:
+        lower, upper = (
+            old if np.ndim(old) else new for old, new in zip(limits.ratio, ends[0], strict=True)
+        )
+        ratio = OPEN if limits.ratio is OPEN else (lower, upper)
+        return Limits(ratio, OPEN if limits.weight is OPEN else tuple(ends[1]), limits.reference)
+
+    def problem_with(ends: Floats) -> CalibrationProblem:
+        lower, upper = limited(ends).ratios()
+        return within(problem, np.maximum(lower, floor), upper)
+
+    def least(free: np.ndarray) -> str | None:
+        ratios = decide(problem_with(np.where(free, [floor, np.inf], given))).ratios
+        if ratios is None:
+            return None
+        weights = ratios * (1 if limits.reference is None else limits.reference)
+        reached = np.array([[ratios.min(), ratios.max()], [weights.min(), weights.max()]])
+        with np.errstate(invalid="ignore"):
+            move = np.where(free & ((reached - given) * [-1, 1] > 0), reached - given, 0)
+        ends = given + move * nearest(lambda t: problem_with(given + t * move), 2e-3)
+        for at in map(tuple, np.argwhere(move)):
+            ends[at] = _rounded(ends[at], outward=move[at])
+        return str(limited(ends))
+
+    each = [np.arange(4).reshape(2, 2) == k for k in np.flatnonzero(movable)[::-1]]
+    found = [text for text in map(least, each) if text]
+    return "; or ".join(found) or (least(movable) if len(each) > 1 else None)
+
+
+def _rounded(value: float, outward: float) -> float:
+    """To three digits, and always outward: a method may only approach its bounds."""
+    if value == 0:
+        return 0
+    unit = 10.0 ** (math.floor(math.log10(abs(value))) - 2)
+    return unit * (
+        math.floor(value / unit + 1.05) if outward > 0 else math.ceil(value / unit - 1.05)
     )

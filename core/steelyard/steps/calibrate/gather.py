@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from steelyard.auxiliaries.variables import variables_of
+import numpy as np
+
+from steelyard.auxiliaries.variables import encode, variables_of
 from steelyard.errors import SteelyardError, listing
 from steelyard.steps.calibrate.options import CalibrateOptions
+from steelyard.steps.calibrate.problem import Frame
 from steelyard.steps.calibrate.targets import (
+    Goal,
     Target,
     frame_targets,
     long_form,
@@ -22,10 +27,18 @@ if TYPE_CHECKING:
     from steelyard.context import Context
 
 
-def gather_targets(
-    options: CalibrateOptions, survey: Microdata, context: Context, warnings: list[str]
-) -> list[Target]:
-    """The targets in the order of the matrix: population size, margins, numeric totals."""
+def gather(
+    options: CalibrateOptions,
+    survey: Microdata,
+    context: Context,
+    with_size: bool,
+    warnings: list[str],
+) -> tuple[Goal, Frame | None]:
+    """The targets in the order of the matrix: population size, margins, numeric totals.
+
+    `with_size` makes the population size a target of its own wherever the margins imply it.
+    """
+    encoded = None  # the frame's matrix, if every target comes from it
     table = survey.table
     frame = survey.frame if options.frame is None else context.table(options.frame, "frame")
     given = _given(options, context)
@@ -45,8 +58,11 @@ def gather_targets(
                 )
             codes = [*categorical, *set(table.select(survey.design_columns)) - set(numeric)]
             kinds = [[frame.find(name) or name for name in kind] for kind in (codes, numeric)]
-            given += frame_targets(frame, variables_of(frame, rest, *kinds))
-    elif options.frame is not None:
+            variables = variables_of(frame, rest, *kinds)
+            x = encode(frame, variables)
+            encoded = None if given else x
+            given += frame_targets(x.totals(np.ones(len(frame))), variables)
+    elif options.frame is not None and not (given and with_size):
         raise SteelyardError("frame is given, but not on: the variables to take its totals of")
     for target in given:
         stated = categorical if target.variable.labels is None else numeric
@@ -64,7 +80,16 @@ def gather_targets(
         margins.insert(0, population_target(size))
     elif options.on and not margins:
         raise SteelyardError("on includes the population size, which is not known; give population")
-    return reconcile([*margins, *amounts], survey.weighting.weights, warnings)
+    targets = reconcile([*margins, *amounts], survey.weighting.weights, warnings)
+    whole = next((t for t in targets if t.variable.labels and not t.ranges), None)
+    if with_size and size is None and whole:
+        targets.insert(0, population_target(math.fsum(whole.totals)))
+    goal = Goal.of(targets)
+    if frame is None:
+        return goal, None
+    return goal, Frame(
+        lambda: encoded.with_constant() if encoded else encode(frame, goal.variables)
+    )
 
 
 def _given(options: CalibrateOptions, context: Context) -> list[Target]:

@@ -1,5 +1,7 @@
 """The options of a `calibrate` step."""
 
+from typing import Literal
+
 import attrs
 
 from steelyard.design.options import DesignOptions, MicrodataOptions
@@ -18,8 +20,13 @@ class _Calibration:
         None, "The population's rows. Absent: the frame that was sampled."
     )
     population: float | None = option(None, "The population size.", above=0, below=float("inf"))
-    bounds: tuple[float, float] | None = option(
-        None, "The lowest and highest ratio of calibrated to design weight.", by_method=True
+    bounds: Literal["tightest"] | tuple[float | str, float | str] | None = option(
+        None,
+        "The lowest and highest ratio of calibrated to design weight, each a number or a column.",
+        by_method=True,
+    )
+    weight_bounds: tuple[float, float] | None = option(
+        None, "The lowest and highest weight.", by_method=True
     )
     q: str | None = option(
         None,
@@ -32,8 +39,10 @@ class _Calibration:
     tolerance: float = option(1e-8, "The largest relative miss of a target.", above=0, below=1)
 
     def __attrs_post_init__(self) -> None:
-        if self.bounds and not self.bounds[0] < self.bounds[1]:
-            raise ValueError(f"bounds must be the lower and then the upper, not {self.bounds}")
+        for name, pair in (("bounds", self.bounds), ("weight_bounds", self.weight_bounds)):
+            match pair:
+                case (float(lower), float(upper)) if not lower < upper:
+                    raise ValueError(f"{name} must be the lower and then the upper, not {pair}")
 
 
 @attrs.frozen(kw_only=True, slots=False)

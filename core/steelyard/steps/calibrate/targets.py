@@ -2,15 +2,16 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import attrs
 import numpy as np
 import pandas as pd
 
-from steelyard.auxiliaries.variables import POPULATION, Variable, encode
+from steelyard.auxiliaries.variables import POPULATION, Variable
 from steelyard.errors import SteelyardError, listing, refuse
-from steelyard.numerics import Floats
+from steelyard.numerics import Floats, frozen
 from steelyard.report.display import exact
 from steelyard.tables.levels import texts_of
 from steelyard.tables.table import Table
@@ -27,6 +28,53 @@ class Target:
     variable: Variable
     totals: list[float]
     whole: float | None = None  # 100 or 1 while the totals are still percentages or shares
+    ranges: list[tuple[float, float]] | None = None  # where some total may lie between two limits
+
+
+@attrs.frozen(slots=False, eq=False)
+class Goal:
+    """All the targets, laid out like the columns of the auxiliary matrix."""
+
+    variables: list[Variable]
+    totals: Floats
+    ranges: tuple[Floats, Floats] | None = None
+
+    @classmethod
+    def of(cls, targets: Sequence[Target]) -> "Goal":
+        totals = frozen(np.array([total for t in targets for total in t.totals], dtype=float))
+        ranges = None
+        if any(target.ranges for target in targets):
+            pairs = [p for t in targets for p in t.ranges or zip(t.totals, t.totals, strict=True)]
+            low, high = frozen(np.array(pairs).T)
+            ranges = low, high
+        return cls([target.variable for target in targets], totals, ranges)
+
+    @cached_property
+    def labels(self) -> list[tuple[str, str]]:
+        """Each column's variable and level."""
+        return [(v.name, label) for v in self.variables for label in v.labels or [""]]
+
+    @cached_property
+    def columns(self) -> list[str]:
+        """Each column's variable."""
+        return [name for v in self.variables for name in [v.name] * len(v.labels or [""])]
+
+    @cached_property
+    def names(self) -> list[str]:
+        """Each column as a message names it."""
+        return [
+            "the population size" if name == POPULATION else f"{name} {label!r}" if label else name
+            for name, label in self.labels
+        ]
+
+    @cached_property
+    def emptied(self) -> Floats | None:
+        """1 for each level whose target is zero, if any is."""
+        most = self.ranges[1] if self.ranges else self.totals
+        if most.all():
+            return None
+        flags = (most == 0) & np.array([bool(label) for _, label in self.labels])
+        return 1.0 * flags if flags.any() else None
 
 
 def population_target(size: float) -> Target:
@@ -46,18 +94,21 @@ def long_form(targets: Mapping[str, Any]) -> pd.DataFrame:
 def read_targets(table: Table) -> list[Target]:
     names = {name.casefold(): name for name in table.columns}
     amounts = [name for name in _WHOLES if name in names]
-    if not amounts or "variable" not in names:
+    limits = [name for name in ("lower", "upper") if name in names]
+    if not (amounts or limits) or "variable" not in names:
         raise SteelyardError(
             f"{table.name} must have the columns variable, level and total (or percent, or share), "
             f"but has {listing([repr(name) for name in table.columns], 8)}"
         )
-    for name in names.keys() & {"se", "lower", "upper", "per"}:
+    for name in names.keys() & {"se", "per"}:
         raise SteelyardError(f"{table.name}: no method here can use the column {name}; remove it")
-    if extra := [names[name] for name in names if name not in ("variable", "level", *amounts)]:
+    if extra := [
+        names[name] for name in names if name not in ("variable", "level", *amounts, *limits)
+    ]:
         table.notes.append(f"{table.name}: did not use the column {listing(extra)}")
     variables = texts_of(table.series(names["variable"]))
     levels = texts_of(table.series(names["level"])) if "level" in names else [""] * len(table)
-    values = {name: table.numbers(names[name]).tolist() for name in amounts}
+    values = {name: table.numbers(names[name]).tolist() for name in amounts + limits}
     rows: dict[str, list[int]] = {}
     for row, variable in enumerate(variables):
         rows.setdefault(variable, []).append(row)
@@ -78,12 +129,17 @@ def _target(name: str, labels: list[str], columns: dict[str, list[float]]) -> Ta
             f"a row has no variable (its level is {labels[0]!r}); name the variable in every row, "
             "remove rows of sums, and give a population size as the option population"
         )
+    blank = [math.nan] * len(labels)
+    lower, upper = columns.pop("lower", blank), columns.pop("upper", blank)
+    if not (lower is upper or np.isnan([lower, upper]).all()):
+        return _ranged_target(name, labels, columns, lower, upper)
+    columns = columns or {"total": blank}
     amount = next((key for key, column in columns.items() if not math.isnan(sum(column))), None)
     if amount is None:
         key, column = min(columns.items(), key=lambda item: np.isnan(item[1]).sum())
-        blank = [repr(label) for label, v in zip(labels, column, strict=True) if label and v != v]
+        empty = [repr(label) for label, v in zip(labels, column, strict=True) if label and v != v]
         raise ValueError(
-            f"the {key} of {name} {listing(blank)}".strip() + " is missing; fill it in"
+            f"the {key} of {name} {listing(empty)}".strip() + " is missing; fill it in"
         )
     totals = dict(zip(labels, columns[amount], strict=True))
     if len(totals) < len(labels):
@@ -108,12 +164,33 @@ def _target(name: str, labels: list[str], columns: dict[str, list[float]]) -> Ta
     return Target(Variable(name, None), [totals[""]])
 
 
-def frame_targets(frame: Table, variables: Sequence[Variable]) -> list[Target]:
-    totals = encode(frame, variables).totals(np.ones(len(frame)))
-    ends = np.cumsum([len(variable.labels or [""]) for variable in variables])
-    return [
-        Target(v, part.tolist()) for v, part in zip(variables, np.split(totals, ends), strict=False)
-    ]
+def _ranged_target(
+    name: str,
+    labels: list[str],
+    columns: dict[str, list[float]],
+    lower: list[float],
+    upper: list[float],
+) -> Target:
+    """A row with a limit may lie anywhere within its limits; its total, if any, is only shown."""
+    if len(set(labels)) < len(labels) or any(
+        not np.isnan(columns[key]).all() for key in columns.keys() - {"total"}
+    ):
+        raise ValueError(f"{name} has lower or upper limits, so list each level once, as totals")
+    totals, ranges = [], []
+    for label, total, low, high in zip(
+        labels, columns.get("total", [math.nan] * len(labels)), lower, upper, strict=True
+    ):
+        known = [end for end in (low, high) if not math.isnan(end)]
+        if low > high or total < low or total > high:
+            raise ValueError(f"{name} {label!r} must have lower, total and upper in that order")
+        totals.append(sum(known) / len(known) if known and math.isnan(total) else total)
+        ranges.append((np.fmax(low, -np.inf), np.fmin(high, np.inf)) if known else (total, total))
+    return attrs.evolve(_target(name, labels, {"total": totals}), ranges=ranges)
+
+
+def frame_targets(totals: Floats, variables: Sequence[Variable]) -> list[Target]:
+    found = iter(totals.tolist())
+    return [Target(v, [next(found) for _ in v.labels or [""]]) for v in variables]
 
 
 def reconcile(targets: Sequence[Target], weights: Floats, warnings: list[str]) -> list[Target]:
@@ -121,12 +198,12 @@ def reconcile(targets: Sequence[Target], weights: Floats, warnings: list[str]) -
 
     That sum is the first margin's that is in totals, or else the sum of the design weights.
     """
-    first = next((t for t in targets if t.variable.labels and t.whole is None), None)
+    first = next((t for t in targets if t.variable.labels and not (t.whole or t.ranges)), None)
     size = math.fsum(first.totals) if first else float(weights.sum())
     mended, faults = [], []
     for target in targets:
         name, found = target.variable.name, math.fsum(target.totals)
-        if target.variable.labels is None:
+        if target.variable.labels is None or target.ranges:
             mended.append(target)
             continue
         if target.whole:
@@ -148,16 +225,3 @@ def reconcile(targets: Sequence[Target], weights: Floats, warnings: list[str]) -
             mended.append(Target(target.variable, [t * (size / found) for t in target.totals]))
     refuse(faults)
     return mended
-
-
-def labels_of(variables: Sequence[Variable]) -> list[tuple[str, str]]:
-    """The variable and level of each column of the auxiliary matrix."""
-    return [(v.name, label) for v in variables for label in v.labels or [""]]
-
-
-def names_of(variables: Sequence[Variable]) -> list[str]:
-    """Each column as a message names it."""
-    return [
-        "the population size" if name == POPULATION else f"{name} {label!r}" if label else name
-        for name, label in labels_of(variables)
-    ]

@@ -7,6 +7,7 @@ So every method gets both without knowing of either.
 from __future__ import annotations
 
 from functools import cached_property
+from typing import TypeVar
 
 import attrs
 import numpy as np
@@ -14,71 +15,84 @@ import pandas as pd
 
 from steelyard.auxiliaries.matrix import Auxiliaries
 from steelyard.errors import SteelyardError
-from steelyard.numerics import Flags, Floats, Integers
+from steelyard.numerics import Flags, Floats, Integers, frozen
+
+_Values = TypeVar("_Values")
 
 
 @attrs.frozen(slots=False, eq=False)
 class Units:
-    included: Flags | None  # None: every row
-    households: Integers | None  # of the included rows, counting from 0
+    rows: Integers | None  # those included; None for all
+    count: int  # of all rows, where some are left out
+    households: Integers | None = None  # of the included rows, counting from 0
+    column: str | None = None
 
     @classmethod
-    def of(cls, included: Flags | None, households: Integers | None) -> Units:
-        if included is not None and not included.any():
+    def of(cls, included: Flags | None, households: Integers | None, column: str | None) -> Units:
+        rows, count = (None, 0) if included is None else (np.flatnonzero(included), len(included))
+        if rows is not None and not len(rows):
             raise SteelyardError(
                 "no row can have a weight: each has a zero weight or a zero target"
             )
         if households is None:
-            return cls(included, None)
-        if included is not None and np.isin(households[~included], households[included]).any():
-            raise SteelyardError(
-                "same_within needs one weight for a whole group, but some members have a zero "
-                "weight or a zero target and others do not; remove those members"
-            )
+            return cls(rows, count)
         return cls(
-            included, pd.factorize(households if included is None else households[included])[0]
+            rows, count, pd.factorize(households if rows is None else households[rows])[0], column
         )
 
     @property
     def are_rows(self) -> bool:
-        return self.included is None and self.households is None
+        return self.rows is None and self.households is None
+
+    @cached_property
+    def members(self) -> Integers | None:
+        return None if self.households is None else frozen(np.bincount(self.households))
 
     def matrix(self, x: Auxiliaries) -> Auxiliaries:
-        if self.included is not None:
-            x = x.take(np.flatnonzero(self.included))
+        if self.rows is not None:
+            x = x.take(self.rows)
         return x if self.households is None else x.averaged(self.households)
 
     def sums(self, values: Floats) -> Floats:
         """Rows to units, along the last axis."""
-        if self.included is not None:
-            values = values[..., self.included]
+        if self.rows is not None:
+            values = values.take(self.rows, axis=-1)
         if (households := self.households) is None:
             return values
         return np.apply_along_axis(lambda row: np.bincount(households, row), -1, values)
 
     def means(self, values: Floats) -> Floats:
-        return self.sums(values) / self._members
+        return self.sums(values) if self.members is None else self.sums(values) / self.members
 
-    @cached_property
-    def _members(self) -> Integers | int:
-        return 1 if self.households is None else np.bincount(self.households)
+    def first(self, values: np.ndarray) -> np.ndarray:
+        """Each unit's value in its first row."""
+        if self.rows is not None:
+            values = values[self.rows]
+        if self.households is None:
+            return values
+        return values[np.unique(self.households, return_index=True)[1]]
 
     def spread(self, values: Floats) -> Floats:
         """Units to rows, along the last axis, with 0 for the rows left out."""
         if self.households is not None:
-            values = values[..., self.households]
-        if self.included is None:
+            values = values.take(self.households, axis=-1)
+        if self.rows is None:
             return values
-        out = np.zeros((*values.shape[:-1], len(self.included)))
-        out[..., self.included] = values
+        out = np.zeros((*values.shape[:-1], self.count))
+        out[..., self.rows] = values
         return out
 
-    def require_equal(self, values: Floats, what: str, column: str) -> None:
-        means = self.spread(self.means(values))
-        differs = (np.abs(values - means) > 1e-9 * means) & (means > 0)
-        if differs.any():
-            raise SteelyardError(
-                f"same_within gives one weight to each {column}, but the {what} differs within "
-                f"one (first at row {differs.argmax() + 1:,} of the survey); make it the same "
-                f"for all members, and draw or declare whole groups as the cluster"
-            )
+    def shared(self, values: _Values, what: str) -> _Values:
+        """A value for each unit, which its rows must agree on. A constant stays as it is."""
+        if self.are_rows or not isinstance(values, np.ndarray):
+            return values
+        found = self.first(values)
+        if self.households is not None:
+            own = values if self.rows is None else values[self.rows]
+            if not np.allclose(own, found[self.households], rtol=1e-9, atol=0):
+                raise SteelyardError(
+                    f"same_within gives one weight to each {self.column}, but the {what} differs "
+                    "within one; make it the same for all members, and draw or declare whole "
+                    "groups as the cluster"
+                )
+        return frozen(found)  # type: ignore[return-value]

@@ -29,7 +29,13 @@ class _Estimation:
         above=1,
     )
 
+    residuals: Literal["plain", "leave-one-out"] | None = option(
+        None, "Absent: leave-one-out after a tuned calibration or one with under ten rows a target."
+    )
+
     def __attrs_post_init__(self) -> None:
+        if self.residuals and self.variance not in (None, "linearized"):
+            raise ValueError(f"residuals are for linearized standard errors, not {self.variance}")
         if not (self.total or self.mean or self.proportion or self.ratio or self.quantile):
             raise ValueError("say what to estimate: total, mean, proportion, ratio or quantile")
         if self.at and not self.quantile:

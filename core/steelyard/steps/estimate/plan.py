@@ -9,13 +9,14 @@ import attrs
 import numpy as np
 import pandas as pd
 
-from steelyard.design.jackknife import Replicate, jackknife
+from steelyard.design.jackknife import Replicate
 from steelyard.design.weighting import Weighting
 from steelyard.errors import SteelyardError, listing, refuse
 from steelyard.numerics import Flags, Floats, Integers
 from steelyard.steps.estimate import kernels
 from steelyard.steps.estimate.options import EstimateOptions
 from steelyard.steps.estimate.statistics import Estimates, Outcomes, estimates
+from steelyard.steps.estimate.variance import Linearized
 from steelyard.tables.levels import cross
 from steelyard.tables.table import Table
 
@@ -40,28 +41,14 @@ class EstimatePlan:
     domains: list[dict[str, str]]  # the first is the whole population
     warnings: list[str]
 
-    def replicates(
-        self, weighting: Weighting, rng: Callable[[], np.random.Generator]
-    ) -> list[Replicate] | None:
-        """The jackknife's replicates, or None where standard errors are linearized."""
-        asked = self.options.variance
-        if asked == "jackknife" or (asked is None and not weighting.linearizable):
-            return jackknife(weighting.design, self.options.replicates, rng)
-        if not weighting.linearizable:
-            raise SteelyardError(
-                "the calibrator declares no residuals, so standard errors cannot be linearized; "
-                'remove variance, or say variance = "jackknife"'
-            )
-        return None
-
     def run(
         self,
         weighting: Weighting,
-        replicates: list[Replicate] | None,
+        method: Linearized | list[Replicate],
         progress: Callable[[range], Iterable[int]] = iter,
     ) -> Estimates:
         outcomes = self.outcomes if weighting.rows is None else self.outcomes.take(weighting.rows)
-        return estimates(outcomes, weighting, self.options.confidence, replicates, progress)
+        return estimates(outcomes, weighting, self.options.confidence, method, progress)
 
     def named(self, which: Flags) -> str:
         """The flagged estimates in words."""

@@ -13,8 +13,9 @@ from scipy.special import expit, logit, stdtrit
 from steelyard.design.jackknife import Replicate
 from steelyard.design.weighting import Weighting
 from steelyard.errors import SteelyardError
-from steelyard.numerics import Flags, Floats, Integers, frozen
+from steelyard.numerics import Flags, Floats, Integers, frozen, spans
 from steelyard.steps.estimate import kernels as k
+from steelyard.steps.estimate.variance import Linearized
 
 _CHUNK = 1 << 18  # influence values held at once
 
@@ -90,17 +91,16 @@ def estimates(
     outcomes: Outcomes,
     weighting: Weighting,
     confidence: float,
-    replicates: list[Replicate] | None,
+    method: Linearized | list[Replicate],
     progress: Callable[[range], Iterable[int]] = iter,
 ) -> Estimates:
-    """Linearized, or by the jackknife if `replicates` are given."""
     weights, design = weighting.weights, weighting.design
     points = outcomes.cut_points(weights)
     sums, estimate = outcomes.sums(points, weights, design.chance_units)
-    if replicates is None:
-        variance = _linearized(outcomes, weighting, points, sums)
+    if isinstance(method, Linearized):
+        variance = _linearized(outcomes, method, points, sums)
     else:
-        variance = _replicated(outcomes, weighting, points, estimate, replicates, progress)
+        variance = _replicated(outcomes, weighting, points, estimate, method, progress)
     # Within one unit the formula gives zero for a mean, however uncertain that mean is.
     same_unit = (sums[..., k.FIRST_UNIT] == sums[..., k.LAST_UNIT]) & (sums[..., k.ROWS] > 0)
     certain = same_unit & (sums[..., k.FIRST_UNIT] < 0)
@@ -124,14 +124,11 @@ def _t_quantile(degrees: int, confidence: float) -> float:
     return float(stdtrit(degrees, (1 + confidence) / 2))
 
 
-def _linearized(outcomes: Outcomes, weighting: Weighting, points: Floats, sums: Floats) -> Floats:
+def _linearized(outcomes: Outcomes, method: Linearized, points: Floats, sums: Floats) -> Floats:
     variance = np.empty(points.size)
-    # Wide matrices are read once for several estimates; long ones keep a chunk in the cache.
-    at_once = max(_CHUNK // len(weighting.weights), 1)
     data = outcomes.values, outcomes.measures, outcomes.domains, points, outcomes.tables, sums
-    for start in range(0, points.size, at_once):
-        stop = min(start + at_once, points.size)
-        variance[start:stop] = weighting.variance(k.influence(*data, start, stop))
+    for part in spans(points.size, outcomes.values.shape[1], _CHUNK):
+        variance[part] = method.variance(k.influence(*data, part.start, part.stop))
     return variance.reshape(points.shape)
 
 

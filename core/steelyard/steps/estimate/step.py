@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,12 +15,15 @@ from steelyard.results import Diagnostics, Result, StepResult
 from steelyard.steps.estimate import kernels
 from steelyard.steps.estimate.plan import EstimatePlan, prepare
 from steelyard.steps.estimate.statistics import Estimates, design_effects
+from steelyard.steps.estimate.variance import Linearized, choose
 from steelyard.steps.survey import microdata_of
 from steelyard.tables.table import Table
 
 if TYPE_CHECKING:
     from steelyard.context import Context
     from steelyard.study import Step
+
+_EXTREME = 0.99
 
 
 class EstimateTable(StepResult):
@@ -37,10 +39,10 @@ class EstimateTable(StepResult):
 def execute(step: Step, source: Result | Table, context: Context) -> EstimateTable:
     survey = microdata_of(source, step.options)
     plan, weighting = prepare(step, survey.table), survey.weighting
-    replicates = plan.replicates(weighting, lambda: context.rng(step.name))
-    if replicates is None and step.options.replicates:
+    method = choose(step.options, weighting, lambda: context.rng(step.name))
+    if isinstance(method, Linearized) and step.options.replicates:
         raise SteelyardError('replicates are for the jackknife; say variance = "jackknife" too')
-    found = plan.run(weighting, replicates, lambda items: context.progress(items, "jackknife"))
+    found = plan.run(weighting, method, lambda items: context.progress(items, "jackknife"))
     sums = found.sums
     table = plan.labelled(
         {
@@ -56,13 +58,24 @@ def execute(step: Step, source: Result | Table, context: Context) -> EstimateTab
         }
     )
     warnings = [*plan.warnings, *_warnings(plan, found)]
+    if isinstance(method, Linearized) and method.left_out:
+        extreme = sum(
+            int((link.leverage > _EXTREME).sum())
+            for link in method.left_out
+            if link.leverage is not None
+        )
+        if extreme:
+            warnings.append(
+                f"the calibration fits {counted(extreme, 'row')} almost exactly (leverage above "
+                f"{_EXTREME}), so standard errors are rough; merge thin levels or use fewer targets"
+            )
     if (step.options.weight or "").startswith("calibrated_weight"):
         warnings.append(
             "these standard errors treat the weights as fixed; to allow for the calibration, "
             "calibrate and estimate in one study"
         )
     result = EstimateTable(
-        step, context, source, warnings, lambda: _describe(step, table, weighting, replicates)
+        step, context, source, warnings, lambda: _describe(step, table, weighting, method)
     )
     result.table = table
     return result
@@ -88,22 +101,27 @@ def _warnings(plan: EstimatePlan, found: Estimates) -> list[str]:
 
 
 def _describe(
-    step: Step, table: pd.DataFrame, weighting: Weighting, replicates: Sequence[Replicate] | None
+    step: Step, table: pd.DataFrame, weighting: Weighting, method: Linearized | list[Replicate]
 ) -> tuple[Summary, Diagnostics]:
     design, first = weighting.design, weighting.design.stages[0]
+    replicates = None if isinstance(method, Linearized) else method
+    residuals = None
+    if isinstance(method, Linearized) and weighting.adjustments:
+        residuals = "leave-one-out" if method.left_out else "plain"
     how = "linearized standard errors"
     if replicates is not None:
         batches = any(len(replicate.dropped) > 1 for replicate in replicates)
         how = f"jackknife standard errors ({len(replicates):,} replicates"
         how += ", each leaving out a random batch of units)" if batches else ")"
     if weighting.adjustments:
-        how += " that allow for calibration"
+        how += " that allow for calibration" + (f" ({residuals} residuals)" if residuals else "")
     sentence = (
         f"{step.name}: {how}, and {step.options.confidence * 100:g}% intervals on "
         f"{design.degrees_of_freedom:,} degrees of freedom."
     )
     variance = {
         "variance": "linearized" if replicates is None else "jackknife",
+        "residuals": residuals,
         "replicates": len(replicates or ()),
         "calibrations": len(weighting.adjustments),
         "strata": len(first.reach),

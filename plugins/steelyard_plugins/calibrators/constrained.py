@@ -1,0 +1,153 @@
+"""Calibration as a convex programme."""
+
+import warnings
+from typing import Any, ClassVar, Literal
+
+import attrs
+import numpy as np
+
+import steelyard as sy
+from steelyard_plugins.calibrators.classical import LIMITS, calibrated
+from steelyard_plugins.calibrators.priors import DISTANCES
+
+_SLACK = 1e-6  # kept under a cap, so that the last correction cannot cross it
+
+
+@attrs.frozen(kw_only=True)
+class Constrained:
+    """The nearest weights under target ranges, bounds and a cap on the design effect, by cvxpy.
+
+    Targets may have `lower` and `upper` limits in place of a total.
+    """
+
+    distance: Literal["chi2", "raking", "absolute", "minimax"] = sy.option(
+        "chi2", "absolute is the sum of |w - d| / q, and minimax the largest |w / d - 1| / q."
+    )
+    max_deff: float | None = sy.option(
+        None, "A cap on Kish's design effect, n sum(w²) / sum(w)².", above=1, below=float("inf")
+    )
+
+    uses: ClassVar = (*LIMITS, "ranges")
+
+    def calibrate(self, problem: sy.CalibrationProblem) -> sy.Calibrated:
+        # Under a cap, the best ratio depends on the design weight too.
+        each = problem.weights / (1 if problem.members is None else problem.members)
+        small, groups = problem.collapsed(each if self.max_deff else None)
+        low, high = small.ranges or (small.totals, small.totals)
+        ratios = self._unconstrained(small, low == high)
+        if ratios is None:
+            ratios = _polished(small, self._programme(small, low, high), low, high)
+        weights = problem.weights * ratios[groups]
+        if self.max_deff and _deff(problem, weights) > self.max_deff:
+            raise sy.UnsolvedError("the solver's answer breaks max_deff; raise it a little")
+        solved = {"distinct_rows": [len(ratios)], "deff": [_deff(problem, weights)]}
+        # A range leaves its total free to vary, so only exact targets reduce standard errors.
+        residuals = problem.select(low == high).residuals
+        return sy.Calibrated(weights, residuals, diagnostics={"programme": solved})
+
+    def _unconstrained(self, problem: sy.CalibrationProblem, fixed: sy.Flags) -> sy.Floats | None:
+        """The answer without ranges or the cap. If it keeps those anyway, it is the optimum."""
+        if self.distance not in DISTANCES:
+            return None
+        exact = attrs.evolve(problem.select(fixed), ranges=None)
+        prior = DISTANCES[self.distance]
+        weights = (
+            calibrated(exact, prior).weights
+            if fixed.any()
+            else problem.weights * np.clip(1, *problem.bounds)
+        )
+        if problem.misses(weights).max() > problem.tolerance:
+            return None
+        return (
+            None
+            if _deff(problem, weights) > (self.max_deff or np.inf)
+            else weights / problem.weights
+        )
+
+    def _programme(
+        self, problem: sy.CalibrationProblem, low: sy.Floats, high: sy.Floats
+    ) -> sy.Floats:
+        import cvxpy as cp
+
+        d, fixed = problem.weights, low == high
+        change = cp.Variable(len(d))  # w / d - 1
+        # Repeated equations would make the solver's systems singular; the core still checks them.
+        needed = fixed.copy()
+        if fixed.any():
+            needed[fixed] = problem.select(fixed).residuals.normal.independent  # type: ignore[union-attr]
+        scale = problem.scale / np.sqrt(len(d))
+        matrix = (problem.x.sparse().T * d / scale[:, None]).tocsr()
+        least, most = ((end - problem.design_totals) / scale for end in (low, high))
+        above, below = ~fixed & np.isfinite(low), ~fixed & np.isfinite(high)
+        constraints: list[Any] = []
+        if needed.any():
+            constraints.append(matrix[needed] @ change == least[needed])
+        if above.any():
+            constraints.append(matrix[above] @ change >= least[above])
+        if below.any():
+            constraints.append(matrix[below] @ change <= most[below])
+        lower, upper = problem.bounds
+        if np.isfinite(lower).all():
+            constraints.append(change >= lower - 1)
+        if np.isfinite(upper).all():
+            constraints.append(change <= upper - 1)
+        if self.max_deff:
+            shares = problem.members / problem.members.sum()  # type: ignore[union-attr]
+            weights = cp.multiply(d / d.sum(), 1 + change)
+            cap = np.sqrt(self.max_deff * (1 - _SLACK))
+            constraints.append(cp.norm(cp.multiply(shares**-0.5, weights)) <= cap * cp.sum(weights))
+        q = 1 if problem.q is None else problem.q
+        cost = d / q / np.mean(d / q)
+        objective = {
+            "chi2": lambda: cost @ cp.square(change),
+            "raking": lambda: cost @ (-cp.entr(1 + change) - change),
+            "absolute": lambda: cost @ cp.abs(change),
+            "minimax": lambda: cp.max(cp.abs(change) / q),
+        }[self.distance]()
+        programme = cp.Problem(cp.Minimize(objective), constraints)
+        try:
+            with warnings.catch_warnings(
+                action="ignore", category=UserWarning
+            ):  # the status says it
+                programme.solve(solver=cp.CLARABEL)
+        except cp.SolverError:
+            status = "in a numerical failure"
+        else:
+            if programme.status == cp.OPTIMAL:
+                return 1 + change.value
+            status = f"with status {programme.status}"
+        cap_advice = f"raise max_deff above {self.max_deff:g}, " if self.max_deff else ""
+        raise sy.UnsolvedError(
+            f"the solver ended {status}, not optimal; {cap_advice}widen the bounds or ranges, or "
+            "try the chi2 distance"
+        )
+
+
+def _deff(problem: sy.CalibrationProblem, weights: sy.Floats) -> float:
+    members = np.ones(len(weights)) if problem.members is None else problem.members
+    return float(members.sum() * (weights**2 / members).sum() / weights.sum() ** 2)
+
+
+def _polished(
+    problem: sy.CalibrationProblem, ratios: sy.Floats, low: sy.Floats, high: sy.Floats
+) -> sy.Floats:
+    """An interior-point answer is a few digits short of our tolerance. Newton steps add them."""
+    ratios = ratios.clip(*problem.bounds)
+    lower, upper = (np.broadcast_to(bound, ratios.shape) for bound in problem.bounds)
+    lower = np.maximum(lower, np.where(ratios >= 0, 0, -np.inf))
+
+    def link(u: sy.Floats, rows: slice | sy.Integers) -> tuple[sy.Floats, sy.Floats]:
+        free = ratios[rows] + u
+        kept = free.clip(lower[rows], upper[rows])
+        return kept, 1.0 * (kept == free)
+
+    held, weights = low == high, problem.weights * ratios
+    for _ in range(5):
+        missed = problem.misses(weights) > problem.tolerance
+        if not missed.any():
+            break
+        held |= missed
+        wanted = problem.x.totals(weights).clip(low, high)
+        nearby = attrs.evolve(problem, totals=wanted, ranges=None, q=None).select(held)
+        weights = sy.solve(nearby, link).weights
+    return weights / problem.weights

@@ -1,0 +1,125 @@
+"""Penalized calibration."""
+
+from functools import cached_property
+from typing import ClassVar, Literal
+
+import attrs
+import numpy as np
+from scipy import linalg
+
+import steelyard as sy
+from steelyard_plugins.calibrators.classical import LIMITS
+from steelyard_plugins.calibrators.priors import DISTANCES
+from steelyard_plugins.calibrators.spectrum import Partial, exact_columns, path_table
+
+
+@attrs.frozen(kw_only=True)
+class Ridge:
+    """Trade the targets off against the weights' spread (Bardsley and Chambers, 1984).
+
+    Minimizes the distance plus the sum of the soft targets' squared misses over the penalty.
+    """
+
+    penalty: float | Literal["positive"] | None = sy.option(
+        None,
+        "Larger misses the targets by more. positive: the least that keeps chi2 weights positive. "
+        "Absent: half the number of soft targets times the mean design weight.",
+        above=0,
+        below=float("inf"),
+    )
+    exact: sy.Columns = sy.option((), "Variables to meet exactly, as a known population size is.")
+    standardize: bool = sy.option(True, "Measure each miss in its column's standard deviations.")
+    distance: Literal["chi2", "raking", "logit"] | None = sy.option(
+        None, "Absent: raking, or chi2 for the positive rule."
+    )
+
+    uses: ClassVar = LIMITS
+    approximates: ClassVar = True
+
+    def __attrs_post_init__(self) -> None:
+        if self.penalty == "positive" and self.distance not in (None, "chi2"):
+            raise ValueError(f"the positive rule is for the chi2 distance, not {self.distance}")
+
+    def calibrate(self, problem: sy.CalibrationProblem) -> sy.Calibrated:
+        exact = exact_columns(problem, self.exact)
+        units = problem.x.variances(problem.weights) if self.standardize else np.ones(len(exact))
+        units[units == 0] = 1
+        path = _Path(problem, exact, units[~exact])
+        if self.penalty == "positive":
+            penalty, distance = path.least_positive(), "chi2"
+        else:
+            penalty, distance = (
+                self.penalty or _default_penalty(problem, exact),
+                self.distance or "raking",
+            )
+        regression = attrs.evolve(problem.residuals, penalty=np.where(exact, 0, penalty * units))
+        found = sy.solve(problem, DISTANCES[distance].link(problem), regression)
+        met = problem.misses(found.weights)[exact] <= problem.tolerance
+        if found.error > problem.tolerance and met.all():  # else the core names the exact target
+            raise sy.UnsolvedError("ridge did not converge; raise the penalty or widen the bounds")
+        chosen = {"penalty": [penalty], "distance": [distance], "soft_targets": [(~exact).sum()]}
+        return sy.Calibrated(
+            found.weights,
+            regression,
+            approximate=~exact,
+            diagnostics={"tuning": chosen, "path": lambda: path.table(penalty)},
+            tuned=True,
+            note=f"penalty {penalty:.4g}, {distance} distance",
+        )
+
+
+def _default_penalty(problem: sy.CalibrationProblem, exact: sy.Flags) -> float:
+    mean = problem.weights.mean()
+    if exact[0] and problem.x.sizes[:1] == (1,):
+        # After nonresponse, or with no design weights, they are not on the population's scale.
+        mean = np.clip(mean, *problem.totals[0] / len(problem.weights) * np.array([0.8, 1.25]))
+    return float(max((~exact).sum(), 1) * mean / 2)
+
+
+@attrs.frozen(slots=False, eq=False)
+class _Path:
+    """The chi2 weights at any penalty, from one eigendecomposition."""
+
+    problem: sy.CalibrationProblem
+    exact: sy.Flags
+    units: sy.Floats
+
+    @cached_property
+    def _parts(self) -> tuple[Partial, sy.Floats, sy.Floats, sy.Floats, sy.Floats]:
+        partial = Partial(self.problem.x, self.problem.residuals.weights, self.exact)
+        base, gaps = partial.gaps(self.problem)
+        scale = self.units**-0.5
+        values, vectors = linalg.eigh(partial.products * np.outer(scale, scale), driver="evd")
+        kept = values > 1e-11 * values.max(initial=0)
+        directions = vectors[:, kept].T * scale
+        return partial, base, values[kept], directions, directions @ gaps
+
+    def weights(self, penalties: sy.Floats) -> sy.Floats:
+        partial, base, values, directions, gaps = self._parts
+        pull = partial.residuals(gaps / (values + penalties[:, None]) @ directions)
+        return base + self.problem.residuals.weights * pull
+
+    def least_positive(self) -> float:
+        """Come down from a huge penalty, and stop before the first weight that is not positive."""
+        values = self._parts[2]
+        if not len(values):
+            return 1.0  # there is nothing to trade off
+        grid = np.geomspace(1e6 * values.max(), 1e-6 * values.min(), 64)
+        for refinement in range(3):
+            blocks = np.array_split(grid, max(len(grid) * len(self.problem.weights) >> 22, 1))
+            positive = np.concatenate([self.weights(block).min(axis=1) > 0 for block in blocks])
+            if positive.all():
+                return float(grid[-1])
+            if not positive[0] and not refinement:
+                raise sy.SteelyardError(
+                    "the exact targets alone need negative weights, so no penalty is positive; "
+                    "list fewer, or remove the penalty option"
+                )
+            last = max(int(positive.argmin()) - 1, 0)
+            grid = np.geomspace(grid[last], grid[last + 1], 16)
+        return float(grid[0])
+
+    def table(self, chosen: float) -> object:
+        penalties = chosen * np.logspace(3, -3, 13)
+        path = zip(penalties, self.weights(penalties), strict=True)
+        return path_table(self.problem, self.exact, "penalty", path)
