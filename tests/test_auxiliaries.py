@@ -51,6 +51,6 @@ def test_normal_equations_give_the_least_squares_fit(shape, averaged, seed):
     weights, y = rng.uniform(1, 5, len(dense)), rng.normal(size=len(dense))
     root = np.sqrt(weights)
     best, _, rank, _ = np.linalg.lstsq(dense * root[:, None], y * root, rcond=1e-9)
-    normal = sy.NormalEquations(x, weights)
+    normal = sy.Regression(x, weights).normal
     assert normal.rank == rank
     assert_allclose(x.dot(normal.solve(x.totals(weights * y))), dense @ best, atol=1e-6)

@@ -230,15 +230,15 @@ def test_negative_weights_are_reported(survey, targets):
         ({"w": np.inf}, {}, "w is infinite.*index 3"),
         ({"sex": None, "age": "old"}, {}, r"2 faults:\n- .*sex is missing.*\n- .*age.*'old'"),
         ({"hours": 0.0}, {"q": "hours"}, "q must be positive"),
-        ({}, {"more": {"hours": 60_000}}, "raking did not converge"),
+        ({}, {"more": {"hours": 60_000}}, "hours can reach at most 49,700"),
         ({}, {"more": {"sex*age": {"F*60+": 1000}}}, "no target for"),
         ({}, {"more": {"hours": 1}, "categorical": "hours"}, "targets say the opposite"),
         ({}, {"more": {"sex": {"F": -1, "M": 1001}}}, "negative total"),
         ({}, {"population": 2000}, "add up to 1000 but the population size is 2000"),
-        ({}, {"bounds": (0.99, 1.01)}, "outside the bounds"),
+        ({}, {"bounds": (0.99, 1.01)}, "cannot be met within bounds"),
         ({}, {"bounds": (2, 0.5)}, "lower and then the upper"),
         ({}, {"method": "logit"}, "needs bounds"),
-        ({}, {"method": "logit", "bounds": (1.1, 2)}, "either side of 1"),
+        ({}, {"method": "logit", "bounds": (1.1, 2)}, "would work: bounds = .0.768, 2."),
         ({}, {"method": "none", "bounds": (0.5, 2)}, "cannot use bounds"),
         ({}, {"on": "hours"}, "no totals are known for hours"),
         ({}, {"targets": None}, "nothing to calibrate to"),
@@ -259,7 +259,6 @@ def test_bad_input_is_refused_by_name(survey, targets, change, options, message)
 def test_targets_that_contradict_each_other_are_named(survey, targets, method):
     data = survey.assign(old=np.where(survey.age == "60+", "yes", "no"))
     targets["old"] = {"yes": 300, "no": 700}
-    with pytest.raises(sy.SteelyardError, match="cannot be met") as refusal:
+    with pytest.raises(sy.SteelyardError, match="contradict each other") as refusal:
         sy.calibrate(data, method=method, targets=targets, weight="w")
-    assert "old '" in str(refusal.value)
-    assert "age '" in str(refusal.value)
+    assert "old 'yes' (300) fixes age '60+' at 300" in str(refusal.value)

@@ -11,7 +11,7 @@ from conftest import SHARED, needs_shared
 
 GOLDEN = SHARED / "cases/calibration/golden.json"
 CASES = json.loads(GOLDEN.read_text()) if GOLDEN.exists() else [{"id": "absent", "options": {}}]
-CASES = [case for case in CASES if not {"trim", "instruments"} & set(case["options"])]
+CASES = [case for case in CASES if "trim" not in case["options"]]
 METHODS = {"linear": "chi2", "poststratify": "chi2", "truncated": "chi2"}
 
 
@@ -25,12 +25,16 @@ def calibrated(case):
     options = {"bounds": given.get("bounds"), "same_within": given.get("equal_within")}
     if "q_is_inverse_of" in given:
         data["q"], options["q"] = 1 / data[given["q_is_inverse_of"]], "q"
+    method = METHODS.get(case["method"], case["method"])
+    if "instruments" in given:
+        options |= {"instruments": given["instruments"][1:], "numeric": "ell", "distance": method}
+        method = "instrument"
     rows = [(joined(t["variable"]), joined(t["level"]), t["value"]) for t in case["targets"]]
     if named := [row for row in rows if row[0]]:
         options["targets"] = pd.DataFrame(named, columns=["variable", "level", "total"])
     return data, sy.calibrate(
         data,
-        method=METHODS.get(case["method"], case["method"]),
+        method=method,
         population=next((total for name, _, total in rows if not name), None),
         weight=design["weight"],
         strata=design["strata"],
@@ -48,6 +52,9 @@ def test_golden_case(case):
     if "error" in expected:
         with pytest.raises(sy.SteelyardError, match="bounds"):
             calibrated(case)
+        tightest = calibrated(case | {"options": {"bounds": "tightest"}})[1].diagnostics["bounds"]
+        least = expected["smallest_feasible_max_abs_ratio_minus_one"]
+        assert least < tightest["upper"].item() - 1 < 1.002 * least
         return
     data, survey = calibrated(case)
     weights = survey.weights.to_numpy()
@@ -75,18 +82,15 @@ def test_golden_case(case):
             **{want["statistic"]: variable},
             at=want.get("p"),
             by=want.get("by"),
-            variance="jackknife" if case["variance"].startswith("JK") else None,
+            variance="jackknife" if str(case["variance"]).startswith("JK") else None,
         ).data
         if "level" in want:
             table = table[table["level"] == want["level"]]
         if "by" in want:
             table = table[table[want["by"]] == want["domain"]]
         (row,) = table.itertuples()
-        np.testing.assert_allclose(
-            [row.estimate, row.se],
-            [want["value"], want["se"]],
-            rtol=case["rtol"],
-            err_msg=str(want),
-        )
+        assert row.estimate == pytest.approx(want["value"], rel=case["rtol"]), want
+        if case["variance"]:
+            assert row.se == pytest.approx(want["se"], rel=case["rtol"]), want
         if "ci95" in want:
             np.testing.assert_allclose([row.lower, row.upper], want["ci95"], rtol=case["rtol"])
