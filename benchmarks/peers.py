@@ -49,8 +49,12 @@ def install() -> None:
 def versions() -> str:
     listed = json.loads(_call("uv", "pip", "list", "--python", PYTHON, "--format", "json"))
     found = [f"{p['name']} {p['version']}" for p in listed if p["name"] in PYTHON_PEERS[:3]]
-    survey = _call(rscript(), "-e", 'cat(format(packageVersion("survey")))')
+    survey = r('cat(format(packageVersion("survey")))')
     return ", ".join([f"R survey {survey}", *found])
+
+
+def r(code: str) -> str:
+    return _call(rscript(), "-e", code)
 
 
 def work(tool: str, worker: str, *arguments: object) -> dict:

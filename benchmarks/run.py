@@ -7,21 +7,26 @@ import sys
 import tempfile
 from pathlib import Path
 
+import accuracy
 import calibration
+import highdim
 import peers
 from table import HEADER
 
-SUITES = {suite.__name__: suite for suite in (calibration.calibrate, calibration.compare)}
+SPEED = [calibration.calibrate, calibration.compare, highdim.tuned, highdim.convex, highdim.priors]
+STUDIES = [accuracy.meters, accuracy.amem, accuracy.leverage, accuracy.tight]  # only when named
+SUITES = {suite.__name__: suite for suite in SPEED + STUDIES}
 
 
 def main() -> None:
-    names = sys.argv[1:] or list(SUITES)
+    names = sys.argv[1:] or [suite.__name__ for suite in SPEED]
     if set(names) - set(SUITES):
         sys.exit(f"The suites are {', '.join(SUITES)}.")
     peers.install()
     with tempfile.TemporaryDirectory() as scratch:
-        rows = [row for name in names for row in SUITES[name](Path(scratch))]
-    print(f"\nAgainst {peers.versions()}; one thread.\n", HEADER, *rows, sep="\n")
+        rows = [row for name in names for row in SUITES[name](Path(scratch)) or ()]
+    if rows:
+        print(f"\nAgainst {peers.versions()}; one thread.\n", HEADER, *rows, sep="\n")
     sys.exit(0 if all(row.met for row in rows) else 1)
 
 

@@ -14,13 +14,15 @@ class Workload:
     levels: tuple[int, ...]
     numerics: int
     seed: int
-    first_target: float  # guards against a change in numpy's random streams
+    first_target: float | None = None  # guards against a change in numpy's random streams
 
 
 WORKLOADS = {
     "W1": Workload(5_000, (2, 4, 5, 6, 9), 0, 1, 396441.532471),
     "W2": Workload(1_000_000, (2, 3, 5, 7, 9, 12, 20, 42), 0, 2, 58854522.100494),
     "W3": Workload(100_000, (2, 18, 80, 300, 600), 3, 3, 3788692.434860),
+    "C1": Workload(100_000, (2, 4, 5, 6, 9), 0, 5),
+    "C2": Workload(100_000, (2, 5, 8, 15, 20), 0, 6),
 }
 
 
@@ -44,7 +46,7 @@ def write(name: str, folder: Path) -> None:
     if name.endswith("c"):
         numerics = []
     margins = [np.bincount(code, true).tolist() for code in codes]
-    if abs(margins[0][0] - spec.first_target) > 1e-4:
+    if spec.first_target and abs(margins[0][0] - spec.first_target) > 1e-4:
         raise RuntimeError(f"{name} does not reproduce its check figure")
     folder.mkdir(parents=True)
     design.tofile(folder / "design.f8")

@@ -61,9 +61,15 @@ def steelyard():
     rows = [(name, str(k), t) for name, margin in margins.items() for k, t in margin.items()]
     rows += [(name, "", total) for name, total in totals.items()]
     table = pd.DataFrame(rows, columns=["variable", "level", "total"])
-    options = {"method": "chi2" if method == "linear" else method}
-    if method == "logit":
+    options = {"method": "mem", "prior": method}
+    if method in ("linear", "raking", "logit"):
+        options = {"method": method.replace("linear", "chi2")}
+    if method in ("logit", "uniform", "two-point"):
         options["bounds"] = (0.3, 3.0)
+    if method == "gamma":
+        options["shape"] = 2.5
+    if method == "discrete":
+        options |= {"support": (0.3, 1, 3), "probabilities": (0.4, 0.46, 0.14)}
     return lambda: sy.calibrate(frame, targets=table, weight="d", **options).weights
 
 

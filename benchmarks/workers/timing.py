@@ -16,6 +16,9 @@ def best_time(call, compiles=False):
     return min(times), value
 
 
+def peak_megabytes():
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
+
+
 def report(**figures):
-    peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
-    print(json.dumps(figures | {"megabytes": int(peak[1]) / 1024}))
+    print(json.dumps(figures | {"megabytes": peak_megabytes()}))

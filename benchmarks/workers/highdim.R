@@ -1,0 +1,10 @@
+# One untuned linear calibration in R survey: highdim.R SAMPLE.csv TARGETS.csv
+suppressMessages(library(survey))
+arguments <- commandArgs(TRUE)
+source(file.path(dirname(sub("--file=", "", grep("--file=", commandArgs(), value = TRUE))), "timing.R"))
+data <- read.csv(arguments[1])
+targets <- read.csv(arguments[2])
+design <- svydesign(~1, weights = ~design_weight, data = data)
+totals <- c(sum(data$design_weight), targets$total)
+best <- best_time(function() weights(calibrate(design, reformulate(targets$variable), totals)))
+report(seconds = best$seconds, error = max(abs(colSums(data[targets$variable] * best$value) / targets$total - 1)))
