@@ -5,7 +5,7 @@ import secrets
 import zlib
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -17,24 +17,52 @@ from steelyard.tables.options import FileOptions
 from steelyard.tables.read import read_table
 from steelyard.tables.table import Table
 
-Progress = Callable[[range, str], Iterable[int]]
+
+class Progress(Protocol):
+    def __call__(self, items: range, what: str) -> Iterable[int]: ...
+
+
+def stream(seed: int, step: str, replicate: int = 0, *more: int) -> np.random.Generator:
+    """A random stream of its own for each step and replicate, whatever else the study holds."""
+    key = (zlib.crc32(step.encode()), replicate, *more)
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=key))
 
 
 class Context:
-    def __init__(self, folder: Path, seed: int | None, progress: Progress) -> None:
-        self.folder = folder
-        self.seed = secrets.randbits(32) if seed is None else seed
-        self.progress = progress
+    def __init__(
+        self,
+        folder: Path,
+        seed: int | None,
+        progress: Progress,
+        restore: Callable[[Path, Progress], Result],
+    ) -> None:
+        self.folder, self.progress, self._restore = folder, progress, restore
+        self._seed = seed
         self.results: dict[str, Result] = {}
         self.inputs: list[Table] = []
 
-    def rng(self, step: str, replicate: int = 0) -> np.random.Generator:
-        """A stream of its own for each step and replicate, whatever else the study holds."""
-        key = (zlib.crc32(step.encode()), replicate)
-        return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=key))
+    @property
+    def seed(self) -> int:
+        """The one given, or else an earlier result's, or else a new one."""
+        if self._seed is None:
+            self._seed = secrets.randbits(32)
+        return self._seed
+
+    def rng(self, step: str, replicate: int = 0, *more: int) -> np.random.Generator:
+        return stream(self.seed, step, replicate, *more)
 
     def resolve(self, source: Any, role: str) -> Result | Table:
         """The earlier result or the table that an option names."""
+        found = self._find(source, role)
+        if isinstance(found, Table):
+            self.inputs.append(found)
+        elif self._seed is None:
+            self._seed = found.seed
+        return found
+
+    def _find(self, source: Any, role: str) -> Result | Table:
+        if isinstance(source, pd.DataFrame):
+            return Table.of(source, f"the {role}")
         if isinstance(source, Result | Table):
             return source
         if isinstance(source, str) and source.startswith("@"):
@@ -42,20 +70,22 @@ class Context:
                 hint = suggestion(source[1:], self.results)
                 raise SteelyardError(f"{source} is not an earlier step; {hint}")
             return self.results[source[1:]]
-        if isinstance(source, pd.DataFrame):
-            table = Table.of(source, f"the {role}")
-        elif isinstance(source, str | os.PathLike | Mapping):
-            values = dict(source) if isinstance(source, Mapping) else {"path": source}
-            if isinstance(values.get("path"), os.PathLike):
-                values["path"] = os.fspath(values["path"])
-            table = read_table(build(FileOptions, values, f"the {role} file"), self.folder)
-        else:
+        if hasattr(source, "__arrow_c_stream__") and not isinstance(source, pd.Series):
+            return Table.of(pd.DataFrame.from_arrow(source), f"the {role}")
+        if not isinstance(source, str | os.PathLike | Mapping):
             raise SteelyardError(
-                f"the {role} must be a path, a data frame or an earlier result, "
-                f"not {type(source).__name__}"
+                f"the {role} must be a path, a data frame or an earlier result, not "
+                f"{type(source).__name__}"
             )
-        self.inputs.append(table)
-        return table
+        values = dict(source) if isinstance(source, Mapping) else {"path": source}
+        if isinstance(values.get("path"), os.PathLike):
+            values["path"] = os.fspath(values["path"])
+        file = build(FileOptions, values, f"the {role} file")
+        if not (path := self.folder / Path(file.path).expanduser()).is_dir():
+            return read_table(file, self.folder)
+        if file != FileOptions(path=file.path):
+            raise SteelyardError(f"{path} is a results folder, which remembers how to read itself")
+        return self._restore(path, self.progress)
 
     def table(self, source: Any, role: str) -> Table:
         found = self.resolve(source, role)

@@ -3,9 +3,13 @@
 import difflib
 from collections.abc import Iterable, Sequence
 
+_MOST_FAULTS = 20
+
 
 class SteelyardError(Exception):
     """A refusal: its message says what was found, where, and what to try."""
+
+    faults: Sequence[str] = ()  # where there are several
 
 
 class UsageError(SteelyardError):
@@ -34,9 +38,27 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def refuse(faults: Sequence[str]) -> None:
-    """Raise one error for all the faults found, if there are any."""
-    if len(faults) == 1:
-        raise SteelyardError(faults[0])
-    if faults:
-        raise SteelyardError("\n- ".join([f"the input has {len(faults)} faults:", *faults]))
+class Faults(list[str]):
+    """Collects refusals, so that a user sees them all at once. Use it around each check."""
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        caught = isinstance(error, SteelyardError) and not isinstance(error, UsageError)
+        if caught:
+            self.extend(getattr(error, "faults", None) or [str(error)])
+        return caught
+
+    def refuse(self) -> None:
+        """Raise one error for all the faults found, if there are any."""
+        if not self:
+            return
+        faults = list(dict.fromkeys(self))
+        shown = faults[:_MOST_FAULTS] + [f"and {len(faults) - _MOST_FAULTS:,} more"] * (
+            len(faults) > _MOST_FAULTS
+        )
+        heading = [f"the input has {len(faults):,} faults:"] if len(faults) > 1 else []
+        error = SteelyardError("\n- ".join([*heading, *shown]))
+        error.faults = faults
+        raise error

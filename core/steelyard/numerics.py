@@ -39,6 +39,13 @@ def sums_by(groups: Integers, values: Floats, count: int = 0) -> Floats:
     return cast(Floats, np.bincount(groups, values, count))
 
 
+def varies_within(groups: Integers, values: NDArray[Any]) -> Flags:
+    """Flag some rows of every group whose rows do not all have the same value."""
+    one = np.zeros(groups.max(initial=0) + 1, dtype=values.dtype)
+    one[groups] = values
+    return one[groups] != values
+
+
 def spans(count: int, width: int, room: int = 1 << 21) -> Iterator[slice]:
     """Cut `count` items of `width` numbers each into runs that hold about `room` numbers."""
     step = max(room // max(width, 1), 1)

@@ -91,7 +91,9 @@ def options_of(cls: type) -> dict[str, Option]:
         if field.init:
             hint = hints.get(field.name, Any)
             extras = {k: v for k, v in field.metadata.items() if k in attrs.fields_dict(Option)}
-            found[field.alias] = Option(field.alias, hint, field.default, *_parser(hint), **extras)
+            found[field.alias] = Option(
+                field.alias, hint, field.default, *parser_of(hint), **extras
+            )
     return found
 
 
@@ -147,11 +149,11 @@ _SCALARS: dict[Any, tuple[str, _Converter]] = {
 }
 
 
-def _parser(hint: Any) -> tuple[str, _Converter]:
+def parser_of(hint: Any) -> tuple[str, _Converter]:
     """A type in words, and a function that converts a value to it or raises TypeError."""
     members = alternatives(hint)
     if len(members) > 1:
-        return _union_parser([_parser(member) for member in members])
+        return _union_parser([parser_of(member) for member in members])
     (hint,) = members
     origin, arguments = typing.get_origin(hint) or hint, typing.get_args(hint)
     if origin is Literal:
@@ -161,7 +163,7 @@ def _parser(hint: Any) -> tuple[str, _Converter]:
         fixed = origin is tuple and arguments and ... not in arguments
         return _list_parser(origin, arguments[0] if arguments else Any, fixed and len(arguments))
     if origin is dict:
-        words, convert = _parser(arguments[1] if arguments else Any)
+        words, convert = parser_of(arguments[1] if arguments else Any)
         return f"a table of values, each {words}", _only(
             lambda value: isinstance(value, Mapping),
             lambda value: {str(key): convert(item) for key, item in value.items()},
@@ -184,7 +186,7 @@ def _union_parser(parsers: list[tuple[str, _Converter]]) -> tuple[str, _Converte
 
 
 def _list_parser(container: type, item: Any, length: Any) -> tuple[str, _Converter]:
-    words, convert = _parser(item)
+    words, convert = parser_of(item)
 
     def convert_all(value: Any) -> Any:
         many = isinstance(value, Iterable) and not isinstance(value, str | Mapping)

@@ -4,24 +4,35 @@ from __future__ import annotations
 
 import abc
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import attrs
 import pandas as pd
 
-from steelyard.errors import suggestion
+from steelyard.errors import UsageError, suggestion
 from steelyard.report.display import Summary, as_html, as_text
-from steelyard.report.folder import save_folder
-from steelyard.report.record import record
+from steelyard.report.folder import Output, save_folder
+from steelyard.report.record import input_entry, record
+from steelyard.tables.options import FORMATS
 from steelyard.tables.table import Table
 
 if TYPE_CHECKING:
     from steelyard.context import Context
     from steelyard.study import Step
 
+__all__ = ["Diagnostics", "Output", "Result", "State", "StepResult", "StudyResult"]
 Diagnostics = dict[str, pd.DataFrame]
+
+
+@attrs.frozen(eq=False)
+class State:
+    """What a results folder needs, beyond a step's table and options, to restore the step."""
+
+    facts: dict[str, Any]
+    frame: Table | None = None
 
 
 class Result(abc.ABC):
@@ -46,22 +57,39 @@ class Result(abc.ABC):
     def steps(self) -> list[StepResult]:
         """The steps that led here, in order."""
 
-    def save(self, folder: str | os.PathLike[str]) -> list[Path]:
-        """Write each step's table and `report.json`, and return their paths."""
-        steps = self.steps()
-        names = [step.name for step in steps]
-        tables = {  # a chain made in Python repeats a name; the last keeps it
-            name if name not in names[k + 1 :] else f"{name}_{names[: k + 1].count(name)}": step
-            for k, (name, step) in enumerate(zip(names, steps, strict=True))
-        }
-        inputs = list(dict.fromkeys(table for step in steps for table in step.inputs))
-        report = record(
-            seed=steps[0].seed,
-            inputs=inputs,
-            steps=[{"name": name, **step.entry()} for name, step in tables.items()],
-        )
-        files = {name: step.output() for name, step in tables.items()}
-        return save_folder(Path(folder), files, report, inputs)
+    def save(self, folder: str | os.PathLike[str], format: str = "csv") -> list[Path]:
+        """Write the tables, `report.html` and `report.json`, and return their paths."""
+        if format not in FORMATS:
+            raise UsageError(f"there is no format {format!r}; {suggestion(format, FORMATS)}")
+        return save_folder(Path(folder), *self._contents(format))
+
+    def _contents(self, format: str) -> tuple[dict[str, Output], dict[str, Any], list[Table]]:
+        steps, names = self.steps(), dict[StepResult, str]()
+        for k, step in enumerate(steps):  # a chain made in Python repeats a name; the last keeps it
+            alike = [other for other in steps if other.name == step.name]
+            names[step] = step.name if step is alike[-1] else f"{step.name}_{k + 1}"
+        files, entries = {}, []
+        for step, name in names.items():
+            files[f"{name}.{format}"] = step.output(typed=format != "csv")
+            files |= {f"{name}_{key}.{format}": table for key, table in step.extras().items()}
+            entry: dict[str, Any] = {
+                "name": name,
+                "file": f"{name}.{format}",
+                "source": step.source and names[step.source],
+            }
+            if state := step.state():
+                entry["state"] = state.facts
+                if state.frame:
+                    files[file := f"{name}_frame.parquet"] = Output(state.frame.frame)
+                    entry["state"] = state.facts | {
+                        "frame": {"file": file, "origin": state.frame.origin.stored()}
+                    }
+            entries.append(step.entry() | entry)
+        if len(files) < sum(1 + len(step.extras()) for step in steps):
+            raise UsageError("two steps would write files of the same name; rename one")
+        inputs = {e["name"] + e["sha256"]: e for step in steps for e in step.input_entries()}
+        report = record(steps[-1].seed, list(inputs.values()), steps=entries)
+        return files, report, [table for step in steps for table in step.inputs]
 
     def __repr__(self) -> str:
         return as_text(self.summary(), self.warnings)
@@ -83,11 +111,17 @@ class StepResult(Result):
     ) -> None:
         self.name, self.seed = step.name, context.seed
         self._step, self._describe = step, describe
-        self._earlier = source.steps() if isinstance(source, Result) else []
+        self.source = source.steps()[-1] if isinstance(source, Result) else None
         self.inputs: list[Table] = list(context.inputs)
-        tables = [*self.inputs, *(table for step in self._earlier for table in step.inputs)]
-        mends = [note for table in tables for note in table.take_notes()]
+        self._recorded: tuple[dict[str, Any], list[dict[str, Any]]] | None = None
+        mends = [
+            note for step in self.steps() for table in step.inputs for note in table.take_notes()
+        ]
         self.warnings = list(dict.fromkeys([*mends, *warnings]))
+
+    def restored(self, entry: dict[str, Any], inputs: list[dict[str, Any]]) -> None:
+        """Keep the options, warnings and inputs of the run that this one repeats."""
+        self._recorded, self.warnings = (entry, inputs), entry["warnings"]
 
     @cached_property
     def _description(self) -> tuple[Summary, Diagnostics]:
@@ -101,25 +135,40 @@ class StepResult(Result):
         return self._description[0]
 
     def steps(self) -> list[StepResult]:
-        return [*self._earlier, self]
+        return [*self.source.steps(), self] if self.source else [self]
 
-    def output(self) -> pd.DataFrame:
-        """The table as it is saved."""
-        return self.data
+    def output(self, typed: bool) -> Output:
+        """The table as it is saved; with `typed`, in a format that tells numbers from text."""
+        return Output(self.data)
+
+    def extras(self) -> dict[str, Output]:
+        return {}
+
+    def state(self) -> State | None:
+        return None
+
+    def input_entries(self) -> list[dict[str, Any]]:
+        return (
+            self._recorded[1]
+            if self._recorded
+            else [input_entry(t) for t in dict.fromkeys(self.inputs)]
+        )
 
     def entry(self) -> dict[str, Any]:
         """This step's part of `report.json`."""
         return {
             "do": self._step.kind.name,
+            "ran_as": self.name,
             "seed": self.seed,
-            "options": self._step.settings(),
+            "summary": self.summary()[0],
+            "options": self._recorded[0]["options"] if self._recorded else self._step.settings(),
             "warnings": self.warnings,
             "diagnostics": self.diagnostics,
         }
 
 
-class StudyResult(Result, Mapping[str, StepResult]):
-    """Each step's result by name. `data` is the last step's."""
+class StudyResult(Result):
+    """Each step's result by name, as in `result["estimate"]`. `data` is the last step's."""
 
     def __init__(self, results: Sequence[StepResult]) -> None:
         self._results = {result.name: result for result in results}
@@ -134,15 +183,17 @@ class StudyResult(Result, Mapping[str, StepResult]):
     def diagnostics(self) -> Diagnostics:
         return {
             f"{name}.{key}": table
-            for name, result in self.items()
+            for name, result in self._results.items()
             for key, table in result.diagnostics.items()
         }
 
     def summary(self) -> Summary:
-        return [part for result in self.values() for part in result.summary()]
+        return [part for result in self._results.values() for part in result.summary()]
 
     def steps(self) -> list[StepResult]:
-        return list(dict.fromkeys(step for result in self.values() for step in result.steps()))
+        return list(
+            dict.fromkeys(step for result in self._results.values() for step in result.steps())
+        )
 
     def __getitem__(self, name: str) -> StepResult:
         if name not in self._results:
@@ -151,6 +202,3 @@ class StudyResult(Result, Mapping[str, StepResult]):
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._results)
-
-    def __len__(self) -> int:
-        return len(self._results)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 
-from steelyard.context import Context
+from steelyard.context import Context, Progress
 from steelyard.errors import SteelyardError
 from steelyard.report.progress import progress
 from steelyard.results import Result, StepResult, StudyResult
@@ -13,8 +13,18 @@ from steelyard.study import Step
 from steelyard.tables.table import Table
 
 
+def new_context(folder: Path, seed: int | None) -> Context:
+    return Context(folder, seed, progress, _restore)
+
+
+def _restore(folder: Path, progress: Progress) -> Result:
+    from steelyard.restore import restore  # it imports every step
+
+    return restore(folder, progress)
+
+
 def run_steps(steps: Sequence[Step], folder: Path, seed: int | None) -> StudyResult:
-    context = Context(folder, seed, progress)
+    context = new_context(folder, seed)
     results: list[StepResult] = []
     for step in steps:
         data = _data_for(step, context)
@@ -32,6 +42,6 @@ def _data_for(step: Step, context: Context) -> Result | Table:
         if isinstance(result, Survey):
             if step.kind.takes == "survey":
                 return result
-            if result.microdata.frame is not None:
-                return result.microdata.frame
+            if frame := result.microdata.frame():
+                return frame
     raise SteelyardError(f"{step.name} needs data: no step before it gives a {step.kind.takes}")

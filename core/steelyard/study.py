@@ -67,7 +67,11 @@ def method_class(kind: Kind, method: Any) -> tuple[str, type]:
         name, cls = entry.name, registry().load(entry)
     else:
         cls = method if isinstance(method, type) else type(method)
-        name = cls.__name__
+        # A registered class goes by its name, which is how a results folder finds it again.
+        own = (cls, f"{cls.__module__}:{cls.__qualname__}")
+        name = next(
+            (m.name for m in registry().of_kind(kind.interface) if m.target in own), cls.__name__
+        )
     if not hasattr(cls, function := INTERFACES[kind.interface]):
         raise UsageError(f"{name} is not a {kind.interface}: it has no {function} function")
     step_options = options_of(kind.options)
@@ -79,7 +83,7 @@ def method_class(kind: Kind, method: Any) -> tuple[str, type]:
     return name, cls
 
 
-_RESERVED = ("data", "do", "method", "seed", "label", "out", "plugin")
+_RESERVED = ("data", "do", "method", "seed", "label", "out", "format", "plugin")
 
 
 def unusable(kind: Kind, cls: type, table: Mapping[str, Any]) -> list[str]:

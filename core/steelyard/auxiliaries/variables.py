@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 
 from steelyard.auxiliaries.kernels import recode
-from steelyard.auxiliaries.matrix import MOST_LEVELS, Auxiliaries, Coded
-from steelyard.errors import SteelyardError, listing, refuse
-from steelyard.numerics import Flags
-from steelyard.tables.levels import Levels, loose
+from steelyard.auxiliaries.matrix import MOST_LEVELS, Coded
+from steelyard.errors import Faults, SteelyardError, listing
+from steelyard.tables.matching import Match, match
 from steelyard.tables.table import Table
 
 POPULATION = "(population size)"
+MISSING = "(missing)"  # a variable with this level takes its blanks as that
 _COULD_BE_CODES = 50
 _FEW = 8  # more columns than this are read together
 _UNMATCHED = np.iinfo(np.uint16).max
@@ -29,6 +29,8 @@ class Variable:
 
     name: str
     labels: Sequence[str] | None
+    per: str | None = None  # the household column, if it counts households
+    fill: float | None = None  # what a numeric variable's blanks are taken as
 
 
 def is_numeric(
@@ -41,7 +43,18 @@ def is_numeric(
     if columns[0] in numeric:
         return True
     dtype = table.series(name).dtype
-    if isinstance(dtype, pd.CategoricalDtype) or dtype.kind in "bMm":
+    if (
+        isinstance(dtype, pd.CategoricalDtype)
+        or dtype.kind in "bMm"
+        or table.origin.derived.get(columns[0])
+    ):
+        return False
+    if pairs := table.origin.codebook.values.get(columns[0]):
+        if len(table.levels(name).labels) > len(pairs) + _COULD_BE_CODES:
+            raise SteelyardError(
+                f"{table.name}: {name} has value labels for only a few of its many values; list "
+                "it under categorical or numeric, and codes for a blank under the file's missing"
+            )
         return False
     if dtype.kind not in "fiu":
         labels = table.levels(name).labels
@@ -52,11 +65,6 @@ def is_numeric(
         if numbers < len(labels) and numbers < max(0.9 * len(labels), _COULD_BE_CODES):
             return False
     values = table.numbers(name)
-    if (
-        len(set(values[:100].tolist()) - {0.0}) > _COULD_BE_CODES
-        and not np.isnan(values[:100]).any()
-    ):
-        return True
     values = values[~np.isnan(values)]
     if (values == np.round(values)).all() and len(pd.unique(values)) <= _COULD_BE_CODES:
         raise SteelyardError(
@@ -75,89 +83,68 @@ def variables_of(
         if len(names) > _FEW
         else None
     )
-    evident = (
-        set() if head is None else set(compress(names, (head % 1).sum(axis=0))) - {*categorical}
+    fractions = (
+        set() if head is None else {*compress(names, (head % 1).sum(axis=0))} - {*categorical}
     )
-    found = [
-        Variable(name, None)
-        if name in evident or is_numeric(table, name, categorical, numeric)
-        else Variable(name, table.crossed(table.crossing(name)).labels)
-        for name in names
-    ]
+    found, faults = [], Faults()
+    for name in names:
+        with faults:
+            amounts = name in fractions or is_numeric(table, name, categorical, numeric)
+            found.append(
+                Variable(name, None if amounts else table.crossed(table.crossing(name)).labels)
+            )
+    faults.refuse()
     return sorted(found, key=lambda variable: variable.labels is None)
 
 
-def encode(table: Table, variables: Sequence[Variable]) -> Auxiliaries:
+def encode(table: Table, variables: Sequence[Variable]) -> Coded:
     """The matrix of these variables, margins first. All faults are reported together."""
-    margins = [(v.name, v.labels) for v in variables if v.labels is not None]
+    sizes = tuple(len(v.labels) for v in variables if v.labels is not None)
     amounts = [v.name for v in variables if v.labels is None]
-    codes = np.empty((len(margins), len(table)), dtype=np.uint16)
+    codes = np.empty((len(sizes), len(table)), dtype=np.uint16)
     together = table.plain_matrix(amounts) if len(amounts) > _FEW else None
     numeric = np.empty((len(amounts), len(table))) if together is None else together.T
-    faults = []
-    for k, variable in enumerate(variables if together is None else variables[: len(margins)]):
-        try:
+    faults = Faults()
+    for k, variable in enumerate(variables if together is None else variables[: len(sizes)]):
+        with faults:
             if variable.name == POPULATION:
                 codes[k] = 0
-            elif variable.labels is None:
-                numeric[k - len(margins)] = table.complete_numbers(variable.name, "value")
-            else:
+            elif variable.labels is not None:
                 _encode_margin(table, variable.name, variable.labels, codes[k])
-        except SteelyardError as error:
-            faults.append(str(error))
-    refuse(list(dict.fromkeys(faults)))
-    return Coded(codes, tuple(len(labels) for _, labels in margins), numeric.T)
+            elif variable.fill is None:
+                numeric[k - len(sizes)] = table.complete_numbers(
+                    variable.name, "value, or set on_missing"
+                )
+            else:
+                numeric[k - len(sizes)] = np.nan_to_num(
+                    table.amounts_of(variable.name), nan=variable.fill
+                )
+    faults.refuse()
+    return Coded(codes, sizes, numeric.T)
 
 
 def _encode_margin(table: Table, name: str, labels: Sequence[str], out: np.ndarray) -> None:
-    """Match by label: exactly, or else loosely where that is one to one."""
     if len(labels) > MOST_LEVELS:
         raise SteelyardError(f"{name} has {len(labels):,} levels; the limit is {MOST_LEVELS:,}")
-    columns = table.crossing(name)
-    levels = table.levels(name) if len(columns) == 1 else table.crossed(columns)
-    position = {label: code for code, label in enumerate(labels)}
-
-    def all_matched() -> bool:
-        lookup = [_UNMATCHED, *(position.get(label, _UNMATCHED) for label in levels.labels)]
-        recode(levels.codes, np.array(lookup, dtype=np.uint16), out)
-        return out.max() != _UNMATCHED
-
-    if all_matched():
-        return
-    levels = levels.compact()
-    pairs = _loose_pairs(levels.labels, labels)
-    position |= {found: position[wanted] for found, wanted in pairs.items()}
-    if not all_matched():
-        raise SteelyardError(_unmatched(table, name, levels, labels, out == _UNMATCHED))
-    taken = listing([f"{found!r} for {wanted!r}" for found, wanted in pairs.items()])
-    table.notes.append(f"{table.name}: in {name}, took {taken}")
+    found = match(table, table.crossing(name), labels)
+    blank = labels.index(MISSING) if MISSING in labels else -1
+    recode(found.levels.codes, np.array([blank, *found.places]).astype(np.uint16), out)
+    if out.max() == _UNMATCHED:
+        _refuse_unmatched(table, name, found, labels, blank >= 0)
 
 
-def _loose_pairs(found: Sequence[str], wanted: Sequence[str]) -> dict[str, str]:
-    def by_key(labels: Sequence[str], others: set[str]) -> dict[str, list[str]]:
-        groups: dict[str, list[str]] = {}
-        for label in labels:
-            if label not in others:
-                groups.setdefault(loose(label), []).append(label)
-        return groups
-
-    ours, theirs = by_key(found, set(wanted)), by_key(wanted, set(found))
-    return {
-        labels[0]: theirs[key][0]
-        for key, labels in ours.items()
-        if len(labels) == len(theirs.get(key, ())) == 1
-    }
-
-
-def _unmatched(table: Table, name: str, levels: Levels, wanted: Sequence[str], bad: Flags) -> str:
-    blank = levels.codes < 0
-    faults = []
-    if blank.any():
-        faults.append(f"is missing in {table.rows(blank)}; fill in or remove those rows")
-    if (unknown := bad & ~blank).any():
-        strays = [repr(levels.labels[code]) for code in np.unique(levels.codes[unknown])]
+def _refuse_unmatched(
+    table: Table, name: str, found: Match, wanted: Sequence[str], blanks_count: bool
+) -> None:
+    codes, faults = found.levels.codes, Faults()
+    if not blanks_count:
+        with faults:
+            table.require(name, codes >= 0, 'fill them in, or set on_missing to "level" or "skip"')
+    if (unknown := np.array([*found.places, 0])[codes] < 0).any():
+        strays = [repr(found.levels.labels[code]) for code in np.unique(codes[unknown])]
         faults.append(
-            f"has no target for {listing(strays)}, found in {table.rows(unknown)}; add one, or "
-            f"recode to a level that has one ({listing([repr(label) for label in wanted], 8)})"
+            f"{table.name}: {name} has no target for {listing(strays)}, found in "
+            f"{table.rows(unknown)}; add one, or recode to a level that has one "
+            f"({listing([repr(label) for label in wanted], 8)})"
         )
-    return f"{table.name}: {name} " + ". It also ".join(faults)
+    faults.refuse()

@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING
 
 import click
 
+from steelyard.errors import UsageError
 from steelyard.registry import load_plugin
+from steelyard.tables.options import FORMATS
 
 if TYPE_CHECKING:
     from steelyard.results import Result
@@ -33,10 +35,16 @@ out_option = click.option(
     help="The folder for the results. Absent: they are only shown.",
 )
 
+format_option = click.option(
+    "--format", type=click.Choice(FORMATS), help="The tables' format. Absent: csv."
+)
 
-def finish(result: Result, out: Path | None) -> None:
+
+def finish(result: Result, out: Path | None, format: str | None) -> None:
     """Save first, so that a run that cannot be saved does not look as if it had succeeded."""
-    paths = result.save(out) if out else []
+    if format and not out:
+        raise UsageError("--format is for saved tables; give --out too")
+    paths = result.save(out, format or "csv") if out else []
     click.echo(repr(result))
     written = ", ".join(map(str, paths))
     click.echo(f"\nWrote {written}" if out else "\nNothing was saved; add --out DIR to keep it.")

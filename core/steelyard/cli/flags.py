@@ -10,7 +10,7 @@ import attrs
 import click
 
 from steelyard.errors import UsageError
-from steelyard.options import Option, Source, alternatives
+from steelyard.options import Option, Source, alternatives, parser_of
 
 
 def flag_of(option: Option) -> str:
@@ -44,7 +44,7 @@ def _metavar(option: Option) -> str:
         if typing.get_origin(hint) in (tuple, list):
             items = arguments if len(arguments) > 1 else (*arguments, ...)
             return ",".join("..." if item is ... else word(item) for item in items)
-        return words.get(hint, "VALUE")
+        return "NAME=VALUE" if typing.get_origin(hint) is dict else words.get(hint, "VALUE")
 
     return "|".join(dict.fromkeys(map(word, alternatives(option.type))))
 
@@ -69,6 +69,17 @@ def value_of(option: Option, given: Sequence[str] | bool) -> Any:
     readings = [literal(given[0])] if len(given) == 1 else []
     if Source in alternatives(option.type) and readings and not isinstance(readings[0], dict):
         return given[0]
+    tables = [hint for hint in alternatives(option.type) if typing.get_origin(hint) is dict]
+    if tables and not (readings and isinstance(readings[0], dict)):
+        if any(text.startswith("{") for text in given):
+            raise UsageError(f"{flag_of(option)} takes name=value, or a table as in a config file")
+        if all("=" in text for text in given):
+            own = attrs.evolve(option, type=typing.get_args(tables[0])[1])
+            own = attrs.evolve(own, convert=parser_of(own.type)[1])
+            pairs = (text.partition("=") for text in given)
+            return option.checked(
+                {key.strip(): value_of(own, [text.strip()]) for key, _, text in pairs}
+            )
     if _is_list(option):
         items = [item.strip() for text in given for item in text.split(",")]
         whole = [reading for reading in readings if not isinstance(reading, str) or len(items) == 1]

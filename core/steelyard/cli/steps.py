@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from steelyard import api
-from steelyard.cli.common import finish, out_option, plugin_option
+from steelyard.cli.common import finish, format_option, out_option, plugin_option
 from steelyard.cli.flags import click_option, joined_numbers, value_of
 from steelyard.kinds import Kind
 from steelyard.options import options_of
@@ -20,7 +20,8 @@ _FILE = {name: option for name, option in options_of(FileOptions).items() if nam
 
 class StepCommand(click.Command):
     def __init__(self, kind: Kind) -> None:
-        text = f"{kind.summary}\n\nDATA is the {kind.takes}'s file. Lists take commas: a,b."
+        data = f"the {kind.takes}'s file" + ", or a results folder" * (kind.takes == "survey")
+        text = f"{kind.summary}\n\nDATA is {data}. Lists take commas: a,b."
         super().__init__(kind.name, callback=self._run, help=text)
         self.kind = kind
 
@@ -38,17 +39,17 @@ class StepCommand(click.Command):
                 self.options |= options_of(method_class(self.kind, names[-1] if names else None)[1])
         self.options |= _FILE | options_of(StudyOptions)
         self.params += map(click_option, self.options.values())
-        out_option(plugin_option(self))
+        plugin_option(format_option(out_option(self)))
         return super().parse_args(ctx, joined_numbers(args, self.options.values()))
 
-    def _run(self, data: str, out: Path | None, **given: Any) -> None:
+    def _run(self, data: str, out: Path | None, format: str | None, **given: Any) -> None:
         values = {
             name: value_of(self.options[name], text) if name in self.options else text
             for name, text in given.items()
             if text not in (None, ())
         }
         file = {"path": data} | {name: values.pop(name) for name in _FILE if name in values}
-        finish(getattr(api, self.kind.name)(file, **values), out)
+        finish(getattr(api, self.kind.name)(file, **values), out, format)
 
 
 def _values(flag: str, args: list[str]) -> list[str]:

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from steelyard import api
-from steelyard.cli.common import finish, out_option, plugin_option
+from steelyard.cli.common import finish, format_option, out_option, plugin_option
 from steelyard.cli.flags import literal
 from steelyard.errors import SteelyardError, UsageError
 
@@ -21,7 +21,7 @@ def _changes(
         if not equals:
             raise click.BadParameter(f"{text!r} must look like calibrate.method=raking")
         value = literal(given)
-        if value == given and "," in given:
+        if value == given and "," in given and not key.endswith(".where"):
             value = [literal(item.strip()) for item in given.strip("[]").split(",")]
         changes[key] = value if given else None
     return changes
@@ -40,13 +40,16 @@ def _command(function: Callable[..., Any], text: str) -> click.Command:
     )
     @click.option("--seed", type=int, metavar="N", help="Replace the study's seed.")
     @out_option
+    @format_option
     @plugin_option
-    def command(study: Path, changes: dict[str, Any], seed: int | None, out: Path | None) -> None:
+    def command(
+        study: Path, changes: dict[str, Any], seed: int | None, out: Path | None, format: str | None
+    ) -> None:
         try:
             result = function(study, changes if seed is None else changes | {"seed": seed})
         except UsageError as error:  # the fault is the file's, not the command line's
             raise SteelyardError(f"{study}: {error}") from error
-        finish(result, out)
+        finish(result, out, format)
 
     return command
 

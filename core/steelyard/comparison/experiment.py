@@ -13,10 +13,13 @@ from steelyard.comparison.result import Comparison
 from steelyard.comparison.scores import Tally
 from steelyard.context import Context
 from steelyard.design.design import Design
+from steelyard.design.replicates import STREAM
 from steelyard.design.weighting import Weighting
-from steelyard.errors import SteelyardError, UsageError
+from steelyard.errors import Faults, SteelyardError, UsageError
 from steelyard.report.progress import progress
-from steelyard.steps.calibrate import plan as calibrate
+from steelyard.runner import new_context
+from steelyard.steps.calibrate import prepare as calibrate
+from steelyard.steps.calibrate.plan import CalibrationPlan
 from steelyard.steps.estimate import plan as estimate
 from steelyard.steps.estimate.variance import choose
 from steelyard.steps.sample import plan as sample
@@ -28,9 +31,8 @@ from steelyard.study import Study
 @attrs.frozen(eq=False)
 class Experiment:
     samplers: list[sample.SamplePlan]
-    chains: list[tuple[calibrate.CalibrationPlan, ...]]  # every way to weight a sample
+    chains: list[tuple[CalibrationPlan, ...]]  # every way to weight a sample
     estimator: estimate.EstimatePlan
-    estimate_step: str
 
     def replicate(self, r: int, context: Context, tally: Tally) -> None:
         for s, sampler in enumerate(self.samplers):
@@ -49,10 +51,8 @@ class Experiment:
                     weighting = drawn
                     for plan in chain:
                         weighting, _ = plan.run(weighting, partial(context.rng, plan.step.name, r))
-                    rng = partial(context.rng, self.estimate_step, r)
-                    found = self.estimator.run(
-                        weighting, choose(self.estimator.options, weighting, rng)
-                    )
+                    streams = partial(context.rng, STREAM, r)
+                    found = self.estimator.run(choose(self.estimator.options, weighting, streams))
                 except SteelyardError as error:
                     tally.fail(c, error)
                 else:
@@ -62,12 +62,10 @@ class Experiment:
 
 def compare_study(study: Study) -> Comparison:
     grid = make_grid(study)
-    context = Context(study.folder, study.seed, progress)
+    context = new_context(study.folder, study.seed)
     experiment = _prepare(grid, context)
     combinations = len(experiment.samplers) * len(experiment.chains)
-    tally = Tally(
-        experiment.estimator.outcomes.true_values(), grid.options.replicates, combinations
-    )
+    tally = Tally(experiment.estimator.outcomes, grid.options.replicates, combinations)
     import scipy.linalg  # noqa: F401  # loaded now, so that its threads are limited too
 
     # The matrices are small, and the number of threads could change the last digits.
@@ -102,16 +100,27 @@ def _prepare(grid: Grid, context: Context) -> Experiment:
                 )
     if steps[0][0].data is None:
         raise UsageError(f"{steps[0][0].name} needs data: the frame to draw from")
-    frame = frame_of(context.resolve(steps[0][0].data, "data"))
+    source = context.resolve(steps[0][0].data, "data")
+    frames = [frame_of(source, step) for step in steps[0]]
     # Calibrations are prepared on the whole frame, and each run takes its sample's rows.
     strata = tuple(column for step in steps[0] for column in step.options.strata)
-    whole = Microdata(frame, Weighting(Design(np.ones(len(frame)), tuple)), strata, frame)
-    plans = [
-        [calibrate.prepare(step, whole, context) for step in variants] for variants in steps[1:-1]
-    ]
+    whole = Microdata(frames[0], Weighting(Design(np.ones(len(frames[0])), tuple)), strata)
+    plans = []
+    for variants in steps[1:-1]:
+        own = [whole.recoded(step.options) for step in variants]
+        surveys = [attrs.evolve(survey, frame=partial(getattr, survey, "table")) for survey in own]
+        plans.append(
+            [
+                calibrate.prepare(*pair, context, Faults())
+                for pair in zip(variants, surveys, strict=True)
+            ]
+        )
+        whole = own[0]
+    last = steps[-1][0]
+    if last.options.export_replicates:
+        raise UsageError("compare saves no weights; remove export_replicates")
     return Experiment(
-        [sample.prepare(step, frame) for step in steps[0]],
+        [sample.prepare(*pair) for pair in zip(steps[0], frames, strict=True)],
         list(itertools.product(*plans)),
-        estimate.prepare(steps[-1][0], frame),
-        steps[-1][0].name,
+        estimate.prepare(last, whole.recoded(last.options), Faults()),
     )

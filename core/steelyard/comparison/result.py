@@ -1,8 +1,7 @@
 """A comparison's tables, and its verdict in words."""
 
 import itertools
-import os
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,10 +11,10 @@ from steelyard.comparison.scores import Tally, rank
 from steelyard.context import Context
 from steelyard.errors import counted, listing
 from steelyard.report.display import Summary, number
-from steelyard.report.folder import save_folder
-from steelyard.report.record import record
-from steelyard.results import Diagnostics, Result, StepResult
+from steelyard.report.record import input_entry, record
+from steelyard.results import Diagnostics, Output, Result, StepResult
 from steelyard.steps.estimate.plan import EstimatePlan
+from steelyard.tables.table import Table
 
 _POOR_COVERAGE = 0.03  # below the stated level by this, beyond Monte Carlo error
 
@@ -93,8 +92,8 @@ class Comparison(Result):
             )
         if not self._ranking.scored.all():
             cautions.append(
-                f"the ranking leaves out {self._plan.named(~self._ranking.scored)}, where "
-                f"{self._names[self._ranking.reference]} has no error to compare with"
+                f"the ranking leaves out {self._plan.named(~self._ranking.scored)}, which no "
+                "combination gets wrong"
             )
         level = self._plan.options.confidence
         floor = level - _POOR_COVERAGE - 2 * np.sqrt(level * (1 - level) / replicates)
@@ -161,8 +160,7 @@ class Comparison(Result):
         )
         return [heading, table, legend, self.verdict]
 
-    def save(self, folder: str | os.PathLike[str]) -> list[Path]:
-        """Write `compare.csv` and `report.json`, and return their paths."""
+    def _contents(self, format: str) -> tuple[dict[str, Output], dict[str, Any], list[Table]]:
         steps = {
             name: [{"label": v.label, "options": v.step.settings()} for v in variants]
             for name, variants in self._grid.variants.items()
@@ -170,9 +168,10 @@ class Comparison(Result):
         compare = {
             "replicates": self._grid.options.replicates,
             "steps": steps,
+            "summary": self.summary()[0],
             "verdict": self.verdict,
             "warnings": self.warnings,
             "diagnostics": self.diagnostics | {"scores": self.data},
         }
-        report = record(self.seed, self._inputs, compare=compare)
-        return save_folder(Path(folder), {"compare": self.data}, report, self._inputs)
+        report = record(self.seed, [input_entry(table) for table in self._inputs], compare=compare)
+        return {f"compare.{format}": Output(self.data)}, report, self._inputs

@@ -6,6 +6,7 @@ from scipy.special import ndtri
 
 from steelyard.errors import SteelyardError
 from steelyard.numerics import Flags, Floats, Integers
+from steelyard.steps.estimate.outcomes import Outcomes
 from steelyard.steps.estimate.statistics import Estimates
 
 MOST_ERRORS = 250_000_000
@@ -16,14 +17,17 @@ _IMMATERIAL = 0.01  # paired replicates can detect differences too small to matt
 class Tally:
     """What the replicates found. A failed one leaves its errors as NaN."""
 
-    def __init__(self, truth: Floats, replicates: int, combinations: int) -> None:
+    def __init__(self, outcomes: Outcomes, replicates: int, combinations: int) -> None:
+        ones = np.ones(outcomes.values.shape[1])
+        truth = outcomes.under(ones)
         if replicates * combinations * truth.size > MOST_ERRORS:
             raise SteelyardError(
                 f"{replicates:,} replicates of {combinations:,} combinations and {truth.size:,} "
                 f"estimates pass the limit of {MOST_ERRORS:,} results; ask for fewer"
             )
         self.truth = truth
-        self._slack = _EXACT * np.abs(truth)
+        gross = attrs.evolve(outcomes, values=np.abs(outcomes.values)).under(ones)[:, :1]
+        self._slack = _EXACT * np.fmax(np.abs(truth), gross)
         self.errors = np.full((combinations, replicates, *truth.shape), np.nan)
         self.covered, self.widths, self.intervals = np.zeros((3, combinations, *truth.shape))
         self.negative = np.zeros(combinations)
@@ -78,16 +82,19 @@ class Ranking:
     order: list[int]
     relative_mse: Floats  # averaged over the estimates
     relative_mse_se: Floats
-    reference: int  # the baseline, unless it has no error to compare with
+    reference: int  # the first that failed least and has an error to compare with
     scored: Flags  # the estimates that count
 
 
 def rank(tally: Tally) -> Ranking:
-    """Order by mean relative MSE. A combination that ever failed comes after all that never did."""
+    """Order by mean squared error. One that ever failed comes after all that never did."""
     count = len(tally.errors)
-    reference = next((c for c in range(count) if tally.has_error(c).any()), 0)
-    scored = tally.has_error(reference)
-    unit = _mean(tally.errors[reference][:, scored] ** 2)
+    sound = np.flatnonzero(tally.failed == tally.failed.min()).tolist()
+    reference = next((c for c in sound if tally.has_error(c).any()), sound[0])
+    # Estimates are made comparable by their mean error over the combinations, not by any one's,
+    # so that the order of the entries does not matter.
+    scored = np.any([tally.has_error(c) for c in sound], axis=0)
+    unit = _mean(np.array([_mean(tally.errors[c][:, scored] ** 2) for c in sound]))
     losses = np.array([_mean((errors[:, scored] ** 2 / unit).T) for errors in tally.errors])
     relative, se = _paired_ratio(losses.T, losses[reference][:, None])
     order = sorted(

@@ -7,40 +7,82 @@ import pandas as pd
 
 from steelyard.design.design import Design, DesignStage
 from steelyard.design.options import DesignOptions
-from steelyard.errors import SteelyardError, counted
+from steelyard.errors import Faults, SteelyardError, counted
 from steelyard.numerics import Floats, Integers, frozen
 from steelyard.tables.table import Table
 
 WEIGHT_COLUMNS = ("calibrated_weight", "design_weight")
 
 
-def declared_design(table: Table, options: DesignOptions) -> Design:
-    weights = _weights(table, options.weight)
-    if options.fpc and options.weight is None:
-        table.notes.append("no weight is given, so each row weighs 1; weights never come from fpc")
-    if options.strata or options.cluster or options.fpc:
-        stages = _stages(table, options)
-        return Design(weights, lambda: stages)
-    return Design(weights, lambda: _stages(table, options))
+def declared_design(table: Table, options: DesignOptions, faults: Faults) -> Design:
+    """Where `faults` gains any, the design is a stand-in that lets other checks go on."""
+    weights = stages = supplied = None
+    with faults:
+        weights = _weights(table, options.weight)
+    if weights is None:
+        weights = frozen(np.ones(len(table)))
+    with faults:
+        if options.strata or options.cluster or options.fpc:
+            stages = _stages(table, options)
+        if options.fpc and options.weight is None:
+            table.notes.append(
+                "no weight is given, so each row weighs 1; weights never come from fpc"
+            )
+    with faults:
+        if options.replicate_weights:
+            supplied = _supplied(table, options, weights)
+    return Design(weights, lambda: stages or _stages(table, options), supplied)
 
 
-def _weights(table: Table, column: str | None) -> Floats:
+def refuse_weighted(frame: Table) -> None:
+    """A frame has a row for every unit of the population, so it has no weights."""
+    for name in WEIGHT_COLUMNS:
+        if name in frame.columns:
+            raise SteelyardError(
+                f"{frame.name} has a {name} column, so it is a sample and not the whole "
+                "population; give the population's rows, or rename that column"
+            )
+
+
+def _supplied(table: Table, options: DesignOptions, weights: Floats) -> Floats:
+    names = [
+        name
+        for name in table.select(options.replicate_weights)
+        if name != table.find(options.weight or "")
+    ]
+    if options.weight is None or len(names) < 2:
+        raise SteelyardError("replicate_weights needs two columns or more, and weight as well")
+    supplied = table.plain_matrix(names)
+    if supplied is None:
+        supplied = np.array([table.complete_numbers(name, "replicate weight") for name in names]).T
+    if not 0.4 < np.median(supplied.sum(axis=0)) / weights.sum() < 2.5:
+        raise SteelyardError(
+            f"the replicate weights do not add up to about what {options.weight} does; if they "
+            "are factors, multiply them by it"
+        )
+    return frozen(supplied.T)
+
+
+def _weights(table: Table, column: str | None) -> Floats | None:
     if column is None:
         for name in WEIGHT_COLUMNS:
             if name in table.columns:
                 raise SteelyardError(
-                    f"{table.name} has a {name} column, but no weight is given; "
-                    f'say weight = "{name}", or remove the column to weight every row 1'
+                    f"{table.name} has a {name} column, but no weight is given; give its results "
+                    f'folder in place of the file, or say weight = "{name}"'
                 )
-        return frozen(np.ones(len(table)))
-    weights = table.numbers(column)
+        return None
+    weights = table.amounts_of(column)
     if not weights.min() > 0:
-        table.require(column, ~np.isnan(weights), "every row needs its weight")
+        faults = Faults()
+        with faults:
+            table.require(column, ~np.isnan(weights), "every row needs its weight")
         if (weights < 0).any():
-            raise SteelyardError(
+            faults.append(
                 f"{table.name}: the weight {column} is negative in "
                 f"{table.rows(weights < 0, weights)}; design weights must be zero or more"
             )
+        faults.refuse()
         if not weights.any():
             raise SteelyardError(f"{table.name}: the weight {column} is zero in every row")
     return weights

@@ -19,6 +19,7 @@ class DesignStage:
     fractions: Floats  # each unit's chance within its group; 0 if drawn with replacement
     reach: Floats  # each group's own chance, which is the weight of its variance
     name: Callable[[int], str]  # a group in the user's words
+    single: str = "refuse"  # what to do about a group with one unit
 
     @cached_property
     def counts(self) -> Integers:
@@ -26,32 +27,67 @@ class DesignStage:
         return np.bincount(self.groups[self.fractions < 1], minlength=len(self.reach))
 
     @cached_property
+    def lonely(self) -> Integers:
+        """The groups whose variance cannot be estimated, having just one such unit."""
+        return np.flatnonzero((self.counts == 1) & (self.reach > 0))
+
+    @cached_property
+    def shares(self) -> Floats:
+        """Each unit's part in the variance: its group's reach, times 1 less its own chance."""
+        reach = self.reach
+        if len(alone := self.lonely):
+            if self.single == "refuse" or (len(alone) == len(reach) and self.single != "certainty"):
+                names = listing([self.name(g) for g in alone[:5]], 5, len(alone))
+                raise SteelyardError(
+                    f"only one unit was drawn in {names}, so no standard error can be given; merge "
+                    'such a stratum with a similar one, or set single_psu to "adjust", "average" '
+                    'or "certainty"'
+                )
+            reach = reach * (
+                len(reach) / (len(reach) - len(alone)) if self.single == "average" else 1
+            )
+            reach[alone] = 0
+        return reach[self.groups] * (1 - self.fractions)
+
+    @cached_property
     def coefficients(self) -> Floats:
         """Hájek's (1 - p) n / (n - 1), which is exact for simple random sampling."""
-        if len(alone := np.flatnonzero((self.counts == 1) & (self.reach > 0))):
-            raise SteelyardError(
-                "only one unit was drawn in "
-                f"{listing([self.name(g) for g in alone[:5]], 5, len(alone))}, so no standard "
-                "error can be given; merge such a stratum with a similar one, or give no fpc if "
-                "it is a later stage that takes one unit"
-            )
-        factors = self.reach * self.counts / np.maximum(self.counts - 1, 1)
-        return factors[self.groups] * (1 - self.fractions)
+        return self.shares * (self.counts / np.maximum(self.counts - 1, 1))[self.groups]
+
+    def variance(self, scores: Floats, out: Floats) -> None:
+        _add_variance(scores, self.units, self.groups, self.coefficients, len(self.reach), out)
+        if self.single == "adjust" and len(self.lonely):
+            alone = np.isin(self.groups, self.lonely) & (self.fractions < 1)
+            for k, score in enumerate(scores):
+                sums = np.bincount(self.units, score)
+                out[k] += (1 - self.fractions[alone]) @ (sums[alone] - sums.mean()) ** 2
 
 
 @attrs.frozen(slots=False, eq=False)
 class Design:
     weights: Floats
     build: Callable[[], tuple[DesignStage, ...]]  # weighting alone never needs the stages
+    supplied: Floats | None = None  # replicate weights from the file, a row for each replicate
 
     @cached_property
     def stages(self) -> tuple[DesignStage, ...]:
         return self.build()
 
-    @cached_property
-    def degrees_of_freedom(self) -> int:
-        """First-stage units less strata."""
-        return max(len(self.stages[0].groups) - len(self.stages[0].reach), 1)
+    def treated(self, single: str) -> "Design":
+        """With a treatment for strata of one unit. At a later stage, one unit adds no variance."""
+        rules = [single, *["certainty"] * (len(self.stages) - 1)]
+        stages = tuple(
+            attrs.evolve(s, single=rule) for s, rule in zip(self.stages, rules, strict=True)
+        )
+        return Design(self.weights, lambda: stages, self.supplied)
+
+    def degrees_of_freedom(self, weights: Floats) -> int:
+        """First-stage units less strata, counting those that have any weight."""
+        first = self.stages[0]
+        if weights.all():
+            return max(len(first.groups) - len(first.reach), 1)
+        groups = first.groups[np.bincount(first.units, weights != 0) > 0]
+        return max(len(groups) - int(np.count_nonzero(np.bincount(groups))), 1)
 
     @cached_property
     def chance_units(self) -> Integers:
@@ -62,13 +98,17 @@ class Design:
             offset += len(stage.groups)
         return found
 
+    @cached_property
+    def inclusion(self) -> Floats:
+        """Each row's chance of selection, as far as population counts give it; else 0."""
+        last = self.stages[-1]
+        return (last.reach[last.groups] * last.fractions)[last.units]
+
     def variance(self, scores: Floats) -> Floats:
         """The variance of the sum of each row of `scores`, which are weighted values."""
         out = np.zeros(len(scores))
         for stage in self.stages:
-            _add_variance(
-                scores, stage.units, stage.groups, stage.coefficients, len(stage.reach), out
-            )
+            stage.variance(scores, out)
         return out
 
 

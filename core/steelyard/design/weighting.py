@@ -5,7 +5,9 @@ from collections.abc import Callable, Sequence
 import attrs
 
 from steelyard.design.design import Design
-from steelyard.numerics import Floats, Integers
+from steelyard.design.replicates import Replicates
+from steelyard.errors import SteelyardError
+from steelyard.numerics import Flags, Floats, Integers
 
 
 @attrs.frozen(eq=False)
@@ -13,6 +15,8 @@ class Linearization:
     derivatives: Callable[[Floats], Floats]
     """From estimates' derivatives by the new weights to those by the old, a row per estimate."""
     leverage: Floats | None = None  # where the residuals leave one out
+    response: Callable[[Floats], Floats] | None = None
+    """From the same derivatives to each row's standard deviation from responding or not."""
 
 
 @attrs.frozen(eq=False)
@@ -28,6 +32,9 @@ class Adjustment:
     """With residuals from the fit without each row's cluster, if the method has those."""
     overfitted: Callable[[], bool]
     """Whether plain residuals would be far too small."""
+    nonresponse: bool
+    included: Callable[[], Flags]
+    """The rows that it weighted. One of them may still have been given zero, at a bound."""
 
 
 @attrs.frozen(eq=False)
@@ -40,17 +47,47 @@ class Weighting:
     def weights(self) -> Floats:
         return self.adjustments[-1].weights if self.adjustments else self.design.weights
 
+    @property
+    def included(self) -> Flags:
+        """The rows that have a weight, or could have one in a replicate."""
+        if self.adjustments:
+            return self.adjustments[-1].included()
+        weighted, supplied = self.design.weights != 0, self.design.supplied
+        return weighted if supplied is None or weighted.all() else weighted | supplied.any(axis=0)
+
     def adjusted(self, adjustment: Adjustment) -> "Weighting":
         return Weighting(self.design, self.rows, (*self.adjustments, adjustment))
 
+    def treated(self, single: str) -> "Weighting":
+        if single == "refuse":
+            return self
+        return Weighting(self.design.treated(single), self.rows, self.adjustments)
+
     def variance(self, influence: Floats, chain: Sequence[Linearization]) -> Floats:
         """The linearized variance of each estimate, from its derivatives by the final weights."""
+        response: Floats | float = 0.0
         for link in reversed(chain):
+            # The fpc takes a share off all the variance, but response is as random in a census.
+            if link.response and self.design.inclusion.any():
+                response += link.response(influence) ** 2 @ self.design.inclusion
             influence = link.derivatives(influence)
-        return self.design.variance(influence * self.design.weights)
+        return self.design.variance(influence * self.design.weights) + response
 
-    def redo(self, weights: Floats) -> Floats:
-        """Take other design weights through every calibration."""
-        for adjustment in self.adjustments:
-            weights = adjustment.redo(weights)
+    def degrees(self, replicates: Replicates) -> int:
+        if self.design.supplied is not None:
+            return len(replicates.scales) - 1
+        own = self.design.degrees_of_freedom(self.weights)
+        return min(own, replicates.degrees or own)
+
+    def replicate(self, replicates: Replicates, r: int) -> Floats:
+        """A replicate's design weights, taken through every calibration."""
+        weights = replicates.weights(r)
+        try:
+            for adjustment in self.adjustments:
+                weights = adjustment.redo(weights)
+        except SteelyardError as error:
+            raise SteelyardError(
+                f"{replicates.kind} replicate {r + 1:,} of {len(replicates.scales):,}"
+                f"{replicates.name(r)} cannot be calibrated: {error}"
+            ) from error
         return weights

@@ -17,7 +17,7 @@ def number(value: float, digits: int = 4) -> str:
     """At least `digits` significant digits, with an exponent only for a very small number."""
     if not math.isfinite(value):
         return "" if math.isnan(value) else str(value)
-    if value == round(value) and abs(value) < 1e15:
+    if abs(value - round(value)) <= 1e-8 * abs(value) < 1e7:
         return f"{value + 0:,.0f}"
     if not 1e-5 < abs(value) < 1e15:
         return f"{value:.2g}"

@@ -1,34 +1,50 @@
-"""The results folder: written whole or not at all, and never over anyone else's file."""
+"""The results folder: written whole or not at all, and never over anyone else's file.
 
+Files are drafted beside the folder and then moved in. The draft's `report.json` is written last and
+moved last, so a draft that has one is complete, and the next use of the folder finishes moving it.
+"""
+
+import glob
 import hashlib
 import json
+import os
 import secrets
 import shutil
+import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import attrs
 import pandas as pd
 
 from steelyard.errors import SteelyardError
+from steelyard.report.record import FORMAT
+from steelyard.tables.origin import Codebook
 from steelyard.tables.table import Table
-from steelyard.tables.write import write_csv
+from steelyard.tables.write import write_table
 
-REPORT = "report.json"
+REPORT, PAGE = "report.json", "report.html"
+_ABANDONED = 24 * 3600  # seconds after which an unfinished draft is nobody's
+
+
+@attrs.frozen(eq=False)
+class Output:
+    frame: pd.DataFrame
+    codebook: Codebook = attrs.Factory(Codebook)
 
 
 def save_folder(
-    folder: Path,
-    tables: Mapping[str, pd.DataFrame],
-    report: dict[str, Any],
-    inputs: Sequence[Table],
+    folder: Path, files: Mapping[str, Output], report: dict[str, Any], inputs: Sequence[Table]
 ) -> list[Path]:
     """The report lists each file with its hash, which is how a later run knows it as ours."""
-    files = {f"{name}.csv": table for name, table in tables.items()}
-    names = [*files, REPORT]
+    from steelyard.report.page import page
+
+    names = [*files, PAGE, REPORT]
     try:
+        _finish_interrupted(folder)
         ours = _written_before(folder)
-        read = {table.path.resolve() for table in inputs if table.path}
+        read = {table.origin.path.resolve() for table in inputs if table.origin.path}
         for path in (folder / name for name in names):
             if path.resolve() in read:
                 raise SteelyardError(f"{path} is an input of this run; choose another folder")
@@ -37,30 +53,86 @@ def save_folder(
                     f"{path} was not written by Steelyard, or has been changed since; "
                     "move it, or choose another folder"
                 )
-        exists = folder.exists()
-        draft = (folder if exists else folder.parent) / f".steelyard-{secrets.token_hex(4)}"
-        draft.mkdir(parents=True)
+        draft = _new_draft(folder)
         try:
-            for name, table in files.items():
-                write_csv(table, draft / name)
+            for name, output in files.items():
+                write_table(output.frame, output.codebook, draft / name)
+            (draft / PAGE).write_text(page(report), encoding="utf-8")
             manifest = {
-                "files": {name: _sha256(draft / name) for name in files},
+                "files": {name: _sha256(draft / name) for name in names[:-1]},
                 "earlier_files": {
                     name: digest for name, digest in ours.items() if name not in names
                 },
             }
             text = json.dumps(report | manifest, indent=1, ensure_ascii=False, allow_nan=False)
-            (draft / REPORT).write_text(text + "\n", encoding="utf-8")
-            if exists:
-                for name in names:
-                    (draft / name).replace(folder / name)
-            else:
-                draft.rename(folder)
+            (draft / "unfinished").write_text(text + "\n", encoding="utf-8")
+            (draft / "unfinished").replace(draft / REPORT)
+            _move_in(draft, folder, names)
         finally:
             shutil.rmtree(draft, ignore_errors=True)
     except OSError as error:
         raise SteelyardError(f"cannot write to {folder}: {error.strerror or error}") from None
     return [folder / name for name in names]
+
+
+def read_report(folder: Path) -> dict[str, Any]:
+    try:
+        _finish_interrupted(folder)
+        report = json.loads((folder / REPORT).read_text(encoding="utf-8"))
+        newer = report["format"] > FORMAT
+    except (OSError, ValueError, KeyError, TypeError):
+        raise SteelyardError(
+            f"{folder} is not a results folder: it has no {REPORT} of ours; name a file"
+        ) from None
+    if newer:
+        raise SteelyardError(f"{folder} was written by a newer Steelyard; upgrade to read it")
+    return report
+
+
+def _homes(folder: Path) -> list[Path]:
+    """Where a draft may be: beside the folder, or else inside it."""
+    folder = folder.resolve()
+    return [home / f".{folder.name}.steelyard-" for home in (folder.parent, folder)]
+
+
+def _new_draft(folder: Path) -> Path:
+    beside, inside = _homes(folder)
+    apart = folder.exists() and (os.path.ismount(folder) or not os.access(beside.parent, os.W_OK))
+    draft = Path(f"{inside if apart else beside}{secrets.token_hex(4)}")
+    draft.mkdir(parents=True)
+    return draft
+
+
+def _move_in(draft: Path, folder: Path, names: Sequence[str]) -> None:
+    """If a move fails, put back what was there."""
+    if not folder.exists():
+        draft.rename(folder)
+        return
+    (earlier := draft / "earlier").mkdir(exist_ok=True)
+    try:
+        for name in names:
+            if (folder / name).exists():
+                (folder / name).replace(earlier / name)
+            (draft / name).replace(folder / name)
+    except BaseException:
+        for name in names:
+            if (earlier / name).exists():
+                (earlier / name).replace(folder / name)
+            elif not (draft / name).exists():
+                (folder / name).unlink()
+        raise
+
+
+def _finish_interrupted(folder: Path) -> None:
+    for draft in (
+        Path(path) for home in _homes(folder) for path in glob.glob(glob.escape(str(home)) + "*")
+    ):
+        if (draft / "earlier").exists() and (draft / REPORT).exists():
+            files = sorted(path.name for path in draft.iterdir() if path.is_file())
+            _move_in(draft, folder, sorted(files, key=REPORT.__eq__))
+        elif not (draft / "earlier").exists() and time.time() - draft.stat().st_mtime < _ABANDONED:
+            continue
+        shutil.rmtree(draft, ignore_errors=True)
 
 
 def _written_before(folder: Path) -> dict[str, str]:

@@ -15,7 +15,11 @@ FORMAT = 1
 _PACKAGES = ("steelyard", "numpy", "scipy", "pandas", "numba", "pyarrow")
 
 
-def record(seed: int, inputs: Sequence[Table], **parts: Any) -> dict[str, Any]:
+def input_entry(table: Table) -> dict[str, Any]:
+    return {"name": table.name, "rows": len(table), "sha256": table.fingerprint()}
+
+
+def record(seed: int, inputs: Sequence[dict[str, Any]], **parts: Any) -> dict[str, Any]:
     from importlib.metadata import version
 
     return _plain(
@@ -23,10 +27,7 @@ def record(seed: int, inputs: Sequence[Table], **parts: Any) -> dict[str, Any]:
             "format": FORMAT,
             "versions": {"python": platform.python_version()} | {p: version(p) for p in _PACKAGES},
             "seed": seed,
-            "inputs": [
-                {"name": table.name, "rows": len(table), "sha256": table.fingerprint()}
-                for table in inputs
-            ],
+            "inputs": inputs,
             **parts,
         }
     )

@@ -3,25 +3,36 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
-from typing import TYPE_CHECKING
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
 
 import attrs
 import numpy as np
 import pandas as pd
 
+from steelyard.context import Context, stream
 from steelyard.design.declared import declared_design
-from steelyard.design.options import DesignOptions
+from steelyard.design.options import DesignOptions, MicrodataOptions, VarianceOptions
+from steelyard.design.replicates import STREAM, Replicates, replicates_of
 from steelyard.design.weighting import Weighting
-from steelyard.errors import SteelyardError, listing
+from steelyard.errors import Faults, SteelyardError, listing
 from steelyard.numerics import Floats
+from steelyard.options import build
 from steelyard.report.display import Summary
-from steelyard.results import Diagnostics, Result, StepResult
+from steelyard.results import Diagnostics, Output, Result, State, StepResult
+from steelyard.tables.expressions import derived
+from steelyard.tables.read import refuse_row_of_sums
 from steelyard.tables.table import Table
 
 if TYPE_CHECKING:
-    from steelyard.context import Context
     from steelyard.study import Step
+
+MOST_REPLICATE_CELLS = 500_000_000
+_DESIGN = tuple(attrs.fields_dict(DesignOptions))
+
+
+def _no_frame() -> None:
+    return None
 
 
 @attrs.frozen(eq=False)
@@ -31,18 +42,45 @@ class Microdata:
     table: Table
     weighting: Weighting
     design_columns: tuple[str, ...]
-    frame: Table | None = None  # the population that it was drawn from
+    frame: Callable[[], Table | None] = _no_frame  # the population that it was drawn from
+    recodes: dict[str, str] = attrs.Factory(dict)  # each `derive` so far, to repeat on a frame
     added: dict[str, tuple[str, Floats]] = attrs.Factory(dict)  # weight columns, by usual name
+    cautions: tuple[str, ...] = ()  # about standard errors
 
-    def with_column(self, usual: str, weights: Floats, warnings: list[str]) -> Microdata:
-        """Add a column of weights, under another name if the user has one named so."""
+    def reweighted(
+        self, usual: str, weighting: Weighting, warnings: list[str], cautions: Sequence[str] = ()
+    ) -> Microdata:
+        """With new weights, whose column takes another name if the user has one named so."""
         name, suffix = usual, 1
         while name in self.table.columns:
             name = f"{usual}_{(suffix := suffix + 1)}"
         if name != usual:
             warnings.append(f"the data already has a {usual} column, so the new one is {name}")
-        added = self.added | {usual: (name, weights)}
-        return Microdata(self.table, self.weighting, self.design_columns, self.frame, added)
+        added = self.added | {usual: (name, weighting.weights)}
+        return Microdata(
+            self.table,
+            weighting,
+            self.design_columns,
+            self.frame,
+            self.recodes,
+            added,
+            (*self.cautions, *cautions),
+        )
+
+    def recoded(self, options: MicrodataOptions) -> Microdata:
+        if not (options.derive or options.numeric):
+            return self
+        return attrs.evolve(
+            self, table=recoded(self.table, options), recodes=self.recodes | options.derive
+        )
+
+
+def recoded(table: Table, options: MicrodataOptions) -> Table:
+    table = derived(table, options.derive)
+    for name in table.select(options.numeric):
+        if table.series(name).dtype.kind not in "fiu":
+            table.amounts_of(name)
+    return table
 
 
 class Survey(StepResult):
@@ -56,10 +94,11 @@ class Survey(StepResult):
         microdata: Microdata,
         warnings: Sequence[str],
         describe: Callable[[], tuple[Summary, Diagnostics]],
+        state: Callable[[], State],
     ) -> None:
         super().__init__(step, context, source, warnings, describe)
-        self.microdata = microdata
-        self._numbers = dict(microdata.table.parsed)
+        self.microdata, self._state = microdata, state
+        self._amounts = set(microdata.table.amounts)
 
     @cached_property
     def weights(self) -> pd.Series:
@@ -68,44 +107,89 @@ class Survey(StepResult):
 
     @cached_property
     def data(self) -> pd.DataFrame:
-        """The rows and their weights. A file's column is text unless it was used as a number."""
-        data = self.output()
-        for name, values in self._numbers.items():
-            data[self.microdata.table.columns[name]] = values
-        return data
+        """The rows and their weights. A CSV column is text unless it was used as a number."""
+        return self._with_weights(self.microdata.table.typed(self._amounts))
 
-    def output(self) -> pd.DataFrame:
-        return self.microdata.table.frame.assign(**dict(self.microdata.added.values()))
+    def replicate_weights(
+        self, variance: str, replicates: int | None = None, **options: Any
+    ) -> pd.DataFrame:
+        """Rows by replicates, each taken through every calibration.
+
+        `options` are `estimate`'s `fay`, `single_psu` and `replicate_scales`, and `seed`. The
+        table's `attrs` hold the `scales` of the squared deviations, and whether those are from
+        the full sample's estimate (`mse`) or else from the replicates' mean.
+        """
+        seed = options.pop("seed", self.seed)
+        chosen = build(
+            VarianceOptions,
+            {"variance": variance, "replicates": replicates, **options},
+            "replicate_weights",
+        )
+        if chosen.variance in (None, "linearized"):
+            raise SteelyardError("replicate weights need a variance that uses replicates")
+        weighting = self.microdata.weighting.treated(chosen.single_psu)
+        found = replicates_of(weighting.design, chosen, partial(stream, seed, STREAM))
+        return replicate_table(self.microdata.table, weighting, found)
+
+    def _with_weights(self, frame: pd.DataFrame) -> pd.DataFrame:
+        return frame.assign(**dict(self.microdata.added.values()))
+
+    def output(self, typed: bool) -> Output:
+        table = self.microdata.table
+        return Output(
+            self._with_weights(table.typed(table.amounts) if typed else table.frame),
+            table.origin.codebook,
+        )
+
+    def state(self) -> State:
+        own, microdata = self._state(), self.microdata
+        columns = {usual: name for usual, (name, _) in microdata.added.items()}
+        return State(
+            own.facts | {"columns": columns, "origin": microdata.table.origin.stored()}, own.frame
+        )
 
 
-def microdata_of(source: Result | Table, options: DesignOptions) -> Microdata:
-    """An earlier survey as it stands, or a table under the design that the options declare."""
+def replicate_table(table: Table, weighting: Weighting, replicates: Replicates) -> pd.DataFrame:
+    count = len(replicates.scales)
+    if count * len(table) > MOST_REPLICATE_CELLS:
+        raise SteelyardError(
+            f"{count:,} replicates of {len(table):,} rows pass the limit of "
+            f"{MOST_REPLICATE_CELLS:,} weights; ask for fewer"
+        )
+    weights = np.empty((count, len(table)))
+    for r in range(count):
+        weights[r] = weighting.replicate(replicates, r)
+    names = [f"replicate_{r + 1}" for r in range(count)]
+    found = pd.DataFrame(weights.T, index=table.frame.index, columns=names, copy=False)
+    found.attrs = {
+        "variance": replicates.kind,
+        "scales": replicates.scales.tolist(),
+        "mse": replicates.mse,
+        "degrees_of_freedom": weighting.degrees(replicates),
+    }
+    return found
+
+
+def microdata_of(source: Result | Table, options: Any, faults: Faults) -> Microdata:
+    """An earlier survey as it stands, or a table under the design that the options declare.
+
+    Faults of the design are added to `faults`, so that the step can look for more.
+    """
     if isinstance(source, Table):
-        weighting = Weighting(declared_design(source, options))
-        return Microdata(source, weighting, (*options.strata, *options.cluster))
+        if source.origin.path:
+            refuse_row_of_sums(source)
+        table = recoded(source, options)
+        weighting = Weighting(declared_design(table, options, faults))
+        return Microdata(
+            table, weighting, (*options.strata, *options.cluster), recodes=options.derive
+        )
     last = source.steps()[-1]
     if not isinstance(last, Survey):
         raise SteelyardError(f"the result of {last.name} is not a survey; give one, or a table")
     refuse_second_design(options)
-    return last.microdata
+    return last.microdata.recoded(options)
 
 
 def refuse_second_design(options: DesignOptions) -> None:
-    if given := [name for name in attrs.fields_dict(DesignOptions) if getattr(options, name)]:
+    if given := [name for name in _DESIGN if getattr(options, name)]:
         raise SteelyardError(f"this survey already carries its design; remove {listing(given)}")
-
-
-def weight_summary(columns: dict[str, Floats]) -> pd.DataFrame:
-    """The spread of each set of weights, with Kish's effective sample size."""
-    return pd.DataFrame(
-        {
-            "weights": name,
-            "sum": weights.sum(),
-            "minimum": weights.min(),
-            "median": np.median(weights),
-            "maximum": weights.max(),
-            "negative": int((weights < 0).sum()),
-            "effective_n": weights.sum() ** 2 / (weights @ weights),
-        }
-        for name, weights in columns.items()
-    )

@@ -1,8 +1,10 @@
 """A column seen as categories: integer codes with text labels."""
 
+import datetime
 import re
 import unicodedata
-from collections.abc import Collection, Sequence
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -11,7 +13,8 @@ import pandas as pd
 
 from steelyard.numerics import Integers
 
-_DECIMAL = re.compile(r"0*(\d+?)(?:[.,]0+)?")
+_DECIMAL = re.compile(r"(-?)0*(\d+?)(?:[.,]0+)?")
+_TRUTH = {"true": "1", "false": "0"}
 
 
 @attrs.frozen(eq=False)
@@ -22,11 +25,18 @@ class Levels:
     labels: list[str]
     ordered: bool = False  # the labels' order is the user's own
 
+    def relabelled(self, names: Mapping[str, str]) -> "Levels":
+        """With value labels in place of codes. Codes that share a label stay apart."""
+        labels = [names.get(code) or code for code in self.labels]
+        counts = Counter(labels)
+        pairs = zip(labels, self.labels, strict=True)
+        return Levels(self.codes, [a if counts[a] == 1 else f"{a} ({b})" for a, b in pairs], True)
+
     def compact(self, sort: bool = True) -> "Levels":
         """Only the levels that occur, in the user's order or else with 2 before 10."""
         used = np.flatnonzero(np.bincount(self.codes.astype(np.intp) + 1)[1:]).tolist()
         if sort and not self.ordered:
-            used.sort(key=lambda code: _natural(self.labels[code]))
+            used.sort(key=lambda code: natural(self.labels[code]))
         lookup = np.full(len(self.labels) + 1, -1)
         lookup[used] = np.arange(len(used))
         return Levels(lookup[self.codes], [self.labels[code] for code in used], sort)
@@ -61,8 +71,9 @@ def _tidied(
     """Values that are the same once trimmed become one level."""
     labels = list(map(label_of, values))
     distinct = dict.fromkeys(labels)
-    for blank in ("", *missing):
-        distinct.pop(blank, None)
+    distinct.pop("", None)
+    if blanks := set(map(loose, missing)):
+        distinct = {label: None for label in distinct if loose(label) not in blanks}
     if len(distinct) < len(labels):
         position = {label: code for code, label in enumerate(distinct)}
         codes = np.array([*(position.get(label, -1) for label in labels), -1])[codes]
@@ -71,9 +82,13 @@ def _tidied(
 
 def label_of(value: Any) -> str:
     if isinstance(value, str):
-        return value.strip() if value.isascii() else unicodedata.normalize("NFC", value.strip())
+        if value.isascii():
+            return value.strip()
+        return unicodedata.normalize("NFC", value.replace("\u00a0", " ").strip())
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
+    if isinstance(value, datetime.datetime) and value.time() == datetime.time():
+        return value.date().isoformat()
     return str(value)
 
 
@@ -99,14 +114,17 @@ def cross(parts: Sequence[Levels]) -> tuple[Levels, list[Integers]]:
 
 
 def loose(label: str) -> str:
-    """A label apart from letter case, spacing, the kind of dash and leading zeros."""
+    """A label apart from letter case, spacing, the kind of dash and leading zeros; true is 1."""
     parts = (
         " ".join(part.casefold().replace("\N{EN DASH}", "-").split()) for part in label.split("*")
     )
-    return "*".join(match[1] if (match := _DECIMAL.fullmatch(part)) else part for part in parts)
+    return "*".join(
+        match[1] + match[2] if (match := _DECIMAL.fullmatch(part)) else _TRUTH.get(part, part)
+        for part in parts
+    )
 
 
-def _natural(label: str) -> tuple[Any, ...]:
+def natural(label: str) -> tuple[Any, ...]:
     if re.fullmatch(r"-?\d+(\.\d+)?", label):
         return ("", float(label), "")
     parts = re.split(r"(\d+)", label.casefold())

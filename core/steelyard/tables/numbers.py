@@ -1,5 +1,6 @@
 """Turning a column of text into numbers, without guessing where two readings are possible."""
 
+import contextlib
 from collections.abc import Collection
 
 import attrs
@@ -28,6 +29,9 @@ def parse_numbers(
     text: pa.Array, notation: Notation, missing: Collection[str]
 ) -> tuple[Floats, bool]:
     """The numbers, with NaN for a blank, and whether a decimal comma was inferred."""
+    if not missing and notation == Notation():
+        with contextlib.suppress(UnreadableError):  # the usual case needs no tidying
+            return _cast(text, explain=False), False
     text = pc.utf8_trim_whitespace(text)
     text = pc.if_else(pc.is_in(text, pa.array(["", *missing], text.type)), None, text)
     decimal, thousands = notation.decimal, notation.thousands
@@ -38,6 +42,9 @@ def parse_numbers(
     try:
         numbers = _cast(text)
     except UnreadableError:
+        truth = pc.index_in(pc.utf8_lower(text), pa.array(["false", "true"], text.type))
+        if truth.null_count == text.null_count:
+            return np.asarray(truth, dtype=float), False
         commas = _matches(text, ",")
         if not commas.any() or _matches(text, r"\.").any():
             raise
@@ -74,12 +81,12 @@ def _plain(text: pa.Array, decimal: str, thousands: str | None) -> pa.Array:
     return text
 
 
-def _cast(text: pa.Array) -> Floats:
+def _cast(text: pa.Array, explain: bool = True) -> Floats:
     try:
         numbers = pc.cast(text, pa.float64())
         bad = np.asarray(pc.invert(pc.is_finite(numbers)).fill_null(False))
     except pa.ArrowInvalid:
-        bad = np.asarray(text.is_valid()) & ~_matches(text, NUMBER)
+        bad = np.asarray(text.is_valid()) & ~(_matches(text, NUMBER) if explain else np.False_)
     else:
         if not bad.any():
             return np.asarray(numbers, dtype=float)

@@ -7,15 +7,29 @@ import attrs
 from steelyard.options import option
 
 MissingCodes = tuple[str | float, ...]
+FORMATS = ("csv", "parquet", "xlsx", "sav", "dta")
 
 
 @attrs.frozen(kw_only=True)
 class FileOptions:
-    path: str = option(help="A CSV file, which may be gzipped, or a Parquet file.")
-    encoding: str = option("utf-8", "The file's text encoding, such as cp1252.")
+    path: str = option(help="A CSV, Excel, Parquet, SPSS, Stata or SAS file, or a results folder.")
+    encoding: str | None = option(None, "The file's text encoding, such as cp1252. Absent: UTF-8.")
+    sheet: str | int | None = option(
+        None, "A workbook's sheet, by name or counting from 1.", above=0
+    )
+    range: str | None = option(None, "The cells to read from a sheet, such as B3:F120.")
     skip: int | None = option(None, "Lines above the header.", above=-1)
     decimal: Literal[".", ","] | None = option(None, "The decimal mark.")
     thousands: str | None = option(None, "The mark between thousands.")
     missing: MissingCodes | dict[str, MissingCodes] = option(
-        (), "Codes that mean a blank, for all columns or by column."
+        (), "Codes that mean a blank: a list for all columns, or by column (as a flag, income=-9)."
     )
+
+    def __attrs_post_init__(self) -> None:
+        if (
+            self.thousands not in (None, ",", ".", " ", "'", "_")
+            or (self.thousands or 0) == self.decimal
+        ):
+            raise ValueError(
+                "thousands must be one of , . ' _ or a space, and not the decimal mark"
+            )

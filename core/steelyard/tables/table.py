@@ -4,7 +4,7 @@ import fnmatch
 import hashlib
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from pathlib import Path
+from contextlib import suppress
 from typing import Any
 
 import attrs
@@ -14,9 +14,11 @@ import pyarrow as pa
 
 from steelyard.errors import SteelyardError, counted, listing, suggestion
 from steelyard.numerics import Flags, Floats, Integers, frozen
-from steelyard.tables.levels import Levels, cross, label_of, levels_of
+from steelyard.tables.levels import Levels, cross, label_of, levels_of, loose
 from steelyard.tables.numbers import Notation, UnreadableError, parse_numbers
-from steelyard.tables.options import FileOptions
+from steelyard.tables.origin import NOWHERE, Origin
+
+_ANSWERS = {"1": 1.0, "yes": 1.0, "y": 1.0, "0": 0.0, "no": 0.0, "n": 0.0}
 
 
 @attrs.define(eq=False)
@@ -24,15 +26,15 @@ class Table:
     frame: pd.DataFrame
     name: str
     columns: dict[str, Any]  # each tidied name, and the frame's own
-    file: FileOptions | None = None
-    separator: str = ","
-    path: Path | None = None
-    digest: str | None = None
-    notes: list[str] = attrs.Factory(list)  # mends not yet reported
-    parsed: dict[str, Floats] = attrs.Factory(dict)  # the text columns read as numbers so far
+    origin: Origin = NOWHERE
+    notes: list[str] = attrs.Factory(
+        list
+    )  # mends not yet reported; tables made from this share them
+    amounts: set[str] = attrs.Factory(set)  # the text columns used as numbers; shared likewise
+    _parsed: dict[str, Floats] = attrs.field(factory=dict, init=False)
 
     @classmethod
-    def of(cls, frame: pd.DataFrame, name: str, *source: Any) -> "Table":
+    def of(cls, frame: pd.DataFrame, name: str, origin: Origin = NOWHERE) -> "Table":
         names = frame.columns.tolist()
         columns = {label_of(column): column for column in names}
         if len(columns) < len(names):
@@ -44,13 +46,22 @@ class Table:
         if not len(frame):
             raise SteelyardError(f"{name} has no rows")
         # With copy-on-write this costs nothing, and the user's later edits cannot reach us.
-        return cls(frame.copy(deep=False), name, columns, *source)
+        return cls(frame.copy(deep=False), name, columns, origin)
 
     def __len__(self) -> int:
         return len(self.frame)
 
-    def take(self, rows: Integers) -> "Table":
-        return attrs.evolve(self, frame=self.frame.take(rows), parsed={})
+    def take(self, rows: Integers | None) -> "Table":
+        return self if rows is None else attrs.evolve(self, frame=self.frame.take(rows))
+
+    def only(self, names: Iterable[str]) -> "Table":
+        columns = {name: self.columns[name] for name in names}
+        return attrs.evolve(self, frame=self.frame[list(columns.values())], columns=columns)
+
+    def with_column(self, name: str, values: Any, category: bool) -> "Table":
+        origin = attrs.evolve(self.origin, derived=self.origin.derived | {name: category})
+        frame = self.frame.assign(**{name: values})
+        return attrs.evolve(self, frame=frame, columns=self.columns | {name: name}, origin=origin)
 
     def take_notes(self) -> list[str]:
         notes, self.notes[:] = list(self.notes), []
@@ -58,18 +69,17 @@ class Table:
 
     def fingerprint(self) -> str:
         """The SHA-256 of the file, or of a data frame's values."""
-        if self.digest:
-            return self.digest
-        rows = pd.util.hash_pandas_object(self.frame, index=False)
-        return hashlib.sha256(
-            repr(list(self.columns)).encode() + rows.to_numpy().tobytes()
-        ).hexdigest()
+        if self.origin.digest:
+            return self.origin.digest
+        text = dict.fromkeys(self.frame.columns[self.frame.dtypes == object], "str")  # noqa: E721
+        rows = pd.util.hash_pandas_object(self.frame.astype(text), index=False).to_numpy()
+        return hashlib.sha256(repr(list(self.columns)).encode() + rows.tobytes()).hexdigest()
 
     def find(self, name: str) -> str | None:
-        """The column with this name, or else the only one that differs from it in letter case."""
+        """The column with this name, or else the only one that differs in case or spacing."""
         if name in self.columns:
             return name
-        alike = [key for key in self.columns if key.casefold() == label_of(name).casefold()]
+        alike = [key for key in self.columns if _squeezed(key) == _squeezed(label_of(name))]
         return alike[0] if len(alike) == 1 else None
 
     def column(self, name: str) -> str:
@@ -99,19 +109,34 @@ class Table:
         return [column for name in self.expand(names) for column in self.crossing(name)]
 
     def series(self, name: str) -> pd.Series:
-        return self.frame[self.columns[self.column(name)]]
+        """A column, blank wherever the codebook says that its value is missing."""
+        name = self.column(name)
+        series = self.frame[self.columns[name]]
+        for low, high in self.origin.codebook.missing.get(name, ()):
+            series = series.mask(series.between(low, high))
+        return series
 
-    def levels(self, name: str) -> Levels:
+    def levels(self, name: str, as_codes: bool = False) -> Levels:
+        """A column as categories, named by their value labels if it has them."""
         try:
-            return levels_of(self.series(name), self._missing(name))
+            levels = levels_of(self.series(name), self._missing(name))
         except (TypeError, pa.ArrowException):
             raise SteelyardError(
                 f"{self.name}: {name} holds lists or the like, not labels"
             ) from None
+        if not (pairs := self.origin.codebook.values.get(self.column(name))):
+            return levels
+        levels = levels.compact()
+        return (
+            levels
+            if as_codes
+            else levels.relabelled({label_of(code): label_of(text) for code, text in pairs})
+        )
 
-    def crossed(self, names: Sequence[str]) -> Levels:
+    def crossed(self, names: Sequence[str], as_codes: Sequence[bool] = ()) -> Levels:
         """The combinations of these columns that occur, in a natural order."""
-        parts = [self.levels(name).compact() for name in names]
+        coded = as_codes or [False] * len(names)
+        parts = [self.levels(*pair).compact() for pair in zip(names, coded, strict=True)]
         return parts[0] if len(parts) == 1 else cross(parts)[0]
 
     def groups(self, names: Sequence[str], role: str) -> Levels:
@@ -119,6 +144,25 @@ class Table:
         levels = self.crossed(names)
         self.require("*".join(names), levels.codes >= 0, f"every row needs its {role}")
         return levels
+
+    def ids(self, name: str, role: str) -> Integers:
+        """A code for each value of a column or crossing that every row must fill, in no order."""
+        parts = [self.levels(column, as_codes=True) for column in self.crossing(name)]
+        codes = parts[0].codes if len(parts) == 1 else cross(parts)[0].codes
+        self.require(name, codes >= 0, f"every row needs its {role}")
+        return codes.astype(np.int64)
+
+    def flags(self, name: str) -> Floats:
+        """A yes-or-no column as 1 or 0, with NaN for a blank."""
+        for as_codes in (False, True):
+            levels = self.levels(name, as_codes).compact()
+            answers = [_ANSWERS.get(loose(label)) for label in levels.labels]
+            if None not in answers:
+                return np.array([*answers, np.nan])[levels.codes]
+        raise SteelyardError(
+            f"{self.name}: {name} must hold 1 or 0, true or false, or yes or no, but has "
+            f"{listing([repr(label) for label in levels.labels])}; derive a column that does"
+        )
 
     def numbers(self, name: str) -> Floats:
         """A column's numbers, read-only, with NaN for a blank."""
@@ -133,13 +177,18 @@ class Table:
                 )
             return frozen(values)
         key = self.column(name)
-        if key not in self.parsed:
-            self.parsed[key] = frozen(self._parse(name, series, missing))
-        return self.parsed[key]
+        if key not in self._parsed:
+            self._parsed[key] = frozen(self._parse(key, series, missing))
+        return self._parsed[key]
 
     def plain_matrix(self, names: Sequence[str]) -> Floats | None:
         """Many columns in one call, uncopied where pandas can, if all hold only finite numbers."""
-        if not self.columns.keys() >= set(names) or (self.file and self.file.missing):
+        origin = self.origin
+        if (
+            not self.columns.keys() >= set(names)
+            or origin.codebook
+            or (origin.file and origin.file.missing)
+        ):
             return None
         part = self.frame[[self.columns[name] for name in names]]
         if any(not isinstance(d, np.dtype) or d.kind not in "fiu" for d in set(part.dtypes)):
@@ -150,9 +199,31 @@ class Table:
         return values if np.isfinite(values.sum()) else None
 
     def complete_numbers(self, name: str, role: str) -> Floats:
-        values = self.numbers(name)
+        values = self.amounts_of(name)
         self.require(name, values == values, f"every row needs its {role}")
         return values
+
+    def amounts_of(self, name: str) -> Floats:
+        """As `numbers`, for a column whose role is to hold amounts."""
+        values, key = self.numbers(name), self.column(name)
+        if key in self._parsed:
+            self.amounts.add(key)
+        if pairs := self.origin.codebook.values.get(key):
+            used = [f"{label_of(code)} {text!r}" for code, text in pairs if (values == code).any()]
+            if used:
+                self.notes.append(
+                    f"{self.name}: the labelled codes of {name} count as numbers "
+                    f"({listing(used, 3)}); if any means a blank, list it under the file's missing"
+                )
+        return values
+
+    def typed(self, names: set[str]) -> pd.DataFrame:
+        """The frame with numbers in these text columns."""
+        frame = self.frame.copy(deep=False)
+        for name in names & self.columns.keys():
+            with suppress(SteelyardError):  # only some of its rows were used
+                frame[self.columns[name]] = self.numbers(name)
+        return frame
 
     def require(self, name: str, filled: Flags, advice: str) -> None:
         if not filled.all():
@@ -164,7 +235,7 @@ class Table:
         """Name the flagged rows, by number in a file and by index in a data frame."""
         found = np.flatnonzero(which)
         shown = found[:4]
-        numbered = self.path is not None and self.frame.index.dtype.kind == "i"
+        numbered = self.origin.file is not None and self.frame.index.dtype.kind == "i"
         names = [
             f"row {label + 1:,}" if numbered else f"index {label!r}"
             for label in self.frame.index[shown].tolist()
@@ -175,7 +246,9 @@ class Table:
         return f"{counted(len(found), 'row')} ({listing(names, 4, len(found))})"
 
     def _missing(self, name: str) -> list[str]:
-        codes = self.file.missing if self.file else ()
+        codes = self.origin.file.missing if self.origin.file else ()
+        if not codes or self.column(name) in self.origin.derived:
+            return []
         if isinstance(codes, dict):
             codes = {self.column(key): value for key, value in codes.items()}.get(
                 self.column(name), ()
@@ -183,9 +256,10 @@ class Table:
         return [label_of(code) for code in codes]
 
     def _parse(self, name: str, series: pd.Series, missing: list[str]) -> Floats:
-        file = self.file or FileOptions(path="")
+        file, notation = self.origin.file, Notation()
+        if file and series.dtype.kind not in "fiu" and name not in self.origin.derived:
+            notation = Notation(file.decimal, file.thousands, self.origin.separator)
         text = pa.array(series.astype("str").array)
-        notation = Notation(file.decimal, file.thousands, self.separator)
         try:
             values, comma = parse_numbers(text, notation, missing)
         except UnreadableError as error:
@@ -196,5 +270,9 @@ class Table:
         if comma:
             self.notes.append(f"{self.name}: read the commas in {name} as decimal marks")
         # -9 means a blank however it is spelled, as in -9.0.
-        codes = pd.to_numeric(pd.Series(missing, dtype=object), errors="coerce")
+        codes = pd.to_numeric(pd.Series(missing, dtype=object), errors="coerce") if missing else ()
         return np.where(np.isin(values, codes), np.nan, values) if missing else values
+
+
+def _squeezed(name: str) -> str:
+    return " ".join(name.casefold().replace("_", " ").split())

@@ -1,31 +1,34 @@
-"""Writing a table as CSV."""
+"""Writing a table in any format, with its labels where the format has room for them."""
 
-import csv
-import io
 from pathlib import Path
 
+import attrs
 import pandas as pd
 import pyarrow as pa
-import pyarrow.csv
+
+from steelyard.errors import SteelyardError
+from steelyard.tables.origin import Codebook
 
 
-def write_csv(frame: pd.DataFrame, path: Path) -> None:
-    """Numbers keep every digit. Text is quoted only in a table where some of it needs to be."""
-    header = io.StringIO()
-    csv.writer(header, lineterminator="\n").writerow(frame.columns)
-    columns = [
-        pa.array(series if series.dtype.kind in "fiu" else series.astype("str"), from_pandas=True)
-        for _, series in frame.items()
-    ]
-    table = pa.table(columns, names=[str(k) for k in range(len(columns))])
-
-    def write(quoting: str) -> None:
-        with path.open("wb") as file:
-            file.write(header.getvalue().encode())
-            options = pyarrow.csv.WriteOptions(include_header=False, quoting_style=quoting)
-            pyarrow.csv.write_csv(table, file, options)
-
+def write_table(frame: pd.DataFrame, codebook: Codebook, path: Path) -> None:
     try:
-        write("none")
-    except pa.ArrowInvalid:
-        write("needed")
+        if path.suffix == ".csv":
+            from steelyard.tables.delimited import write_csv
+
+            write_csv(frame, path)
+        elif path.suffix == ".xlsx":
+            from steelyard.tables.workbook import write_workbook
+
+            write_workbook(frame, codebook, path)
+        elif path.suffix == ".parquet":
+            frame = frame.rename(columns=str)
+            frame.attrs = {"codebook": attrs.asdict(codebook)} if codebook else {}
+            frame.to_parquet(path, index=False)
+        else:
+            from steelyard.tables.labelled import write_labelled
+
+            write_labelled(frame, codebook, path)
+    except (ValueError, pa.ArrowException) as error:
+        raise SteelyardError(
+            f"cannot write {path.name}: {error}; mend that, or use another format"
+        ) from None

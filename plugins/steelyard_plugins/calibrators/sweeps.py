@@ -14,8 +14,8 @@ def sweep(problem: sy.CalibrationProblem) -> sy.Floats | None:
     if blocks is None or problem.x.numeric.size or problem.q is not None or not problem.x.levels:
         return None
     weights = problem.weights.copy()
-    _sweep(*blocks, problem.totals, problem.tolerance / 2, weights)
-    if not problem.misses(weights).max() <= problem.tolerance:
+    _sweep(*blocks, problem.totals, problem.aim / 2, weights)
+    if not problem.misses(weights).max() <= problem.aim:
         return None
     if np.all((lower <= 0) & (upper == np.inf)):
         return weights

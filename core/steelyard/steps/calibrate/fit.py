@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import attrs
 import numpy as np
@@ -17,30 +18,42 @@ from steelyard.steps.calibrate.bounds import Limits
 from steelyard.steps.calibrate.problem import Calibrated, CalibrationProblem
 from steelyard.steps.calibrate.units import Units
 
+if TYPE_CHECKING:
+    from steelyard.steps.calibrate.part import Part
+
 _ROWS_PER_TARGET = 10
 
 
 @attrs.frozen(slots=False, eq=False)
 class Fit:
-    method: str
+    part: Part
+    start: Floats
     units: Units
     problem: CalibrationProblem
     limits: Limits
     answer: Calibrated
-    weights: Floats  # for every row
+    weights: Floats  # for every row of the part
 
     @cached_property
     def overfitted(self) -> bool:
         """Whether plain residuals are far too small: it was tuned, or has few rows a target."""
-        residuals, most = self.answer.residuals, len(self.problem.weights) / _ROWS_PER_TARGET
-        crowded = isinstance(residuals, Regression) and residuals.x.shape[1] > most
-        return self.answer.tuned or (crowded and residuals.normal.rank > most)  # type: ignore[union-attr]
+        fit, most = self.answer.residuals, len(self.problem.weights) / _ROWS_PER_TARGET
+        return self.answer.tuned or (
+            isinstance(fit, Regression) and fit.x.shape[1] > most and fit.normal.rank > most
+        )
+
+    @cached_property
+    def _regression(self) -> Regression | None:
+        """The method's residuals, if their coefficients are those of the targets themselves."""
+        fit = self.answer.residuals
+        return fit if isinstance(fit, Regression) and fit.x is self.problem.x else None
 
     def plain(self) -> Linearization | None:
         if self.answer.residuals is None:
             return None
-        ratios = self.answer.weights / self.problem.weights
-        return Linearization(partial(self._derivatives, self.answer.residuals, ratios))
+        return self._linearization(
+            self.answer.residuals, self.answer.weights / self.problem.weights
+        )
 
     def left_out(self, clusters: Integers) -> Linearization | None:
         """Leave-one-out residuals go with the design weights, scaled to the calibrated sum.
@@ -48,22 +61,60 @@ class Fit:
         A row that alone determines part of its fit carries all of that part's error, so it keeps
         its calibrated weight if that is larger.
         """
-        if not hasattr(self.answer.residuals, "left_out"):
+        if (left_out := getattr(self.answer.residuals, "left_out", None)) is None:
             return None
         clusters = pd.factorize(self.units.first(clusters))[0]
-        found: LeftOut | None = call(self.method, self.answer.residuals.left_out, clusters)  # type: ignore[union-attr]
+        found: LeftOut | None = call(self.part.step.method_name, left_out, clusters)
         if found is None:
             return None
         weights, design = self.answer.weights, self.problem.weights
         ratios = np.maximum(weights.sum() / design.sum(), found.alone * np.abs(weights) / design)
-        return Linearization(partial(self._derivatives, found.residuals, ratios), found.leverage)
+        return self._linearization(found.residuals, ratios, found.leverage)
 
-    def _derivatives(
-        self, residuals: Callable[[Floats], Floats], ratios: Floats, values: Floats
-    ) -> Floats:
-        units = self.units
-        if units.are_rows:
-            return call(self.method, residuals, values) * ratios
-        means = units.means(values)
-        fitted = means - call(self.method, residuals, means)
-        return (values - units.spread(fitted)) * units.spread(ratios)
+    def _linearization(
+        self, residuals: Callable[[Floats], Floats], ratios: Floats, leverage: Floats | None = None
+    ) -> Linearization | None:
+        part, units, goal = self.part, self.units, self.part.goal
+        moves = part.meets_targets and (goal.of_sample or goal.floating is not None)
+        if (
+            moves
+            and self._regression is None
+            and not (goal.floating is not None and goal.floating.all())
+        ):
+            return None
+        factors = units.spread(ratios * (part.stretch * part.shrink))
+
+        def own(values: Floats) -> Floats:
+            if units.are_rows:
+                return call(part.step.method_name, residuals, values) * factors
+            means = units.means(values)
+            fitted = means - call(part.step.method_name, residuals, means)
+            return (values - units.spread(fitted)) * factors
+
+        def through_targets(values: Floats) -> Floats:
+            return own(values) + self._by_targets(values)
+
+        def response(values: Floats) -> Floats:
+            return (
+                own(values)
+                * self.start
+                * units.spread(np.sqrt(1 - 1 / np.maximum(ratios * part.stretch, 1)))
+            )
+
+        return Linearization(
+            through_targets if moves else own,
+            leverage,
+            None if part.responded is None else response,
+        )
+
+    def _by_targets(self, values: Floats) -> Floats:
+        """The part of the derivatives that comes from targets which the sample itself estimates."""
+        part, floating = self.part, self.part.goal.floating
+        if floating is not None and floating.all():
+            return (values @ self.weights / self.start.sum())[:, None]
+        assert self._regression
+        coefficients = self._regression.coefficients(self.units.means(values)) * part.shrink
+        if floating is None:
+            return part.rows.x.dot(coefficients)
+        fixed = coefficients @ (self.problem.totals * ~floating)
+        return ((values @ self.weights - fixed) / self.start.sum())[:, None]

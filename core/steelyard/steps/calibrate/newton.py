@@ -50,7 +50,7 @@ def iterates(
     best, waited, normal = point.error, 0, None
     yield point
     for _ in range(_MOST_STEPS):
-        if point.error <= problem.tolerance or waited > _PATIENCE:
+        if point.error <= problem.aim or waited > _PATIENCE:
             return
         fresh = normal is None
         with np.errstate(all="ignore"):  # a step that overflows is shortened

@@ -20,6 +20,14 @@ class _Calibration:
         None, "The population's rows. Absent: the frame that was sampled."
     )
     population: float | None = option(None, "The population size.", above=0, below=float("inf"))
+    by: Columns = option(
+        (), "Weight each group of these columns apart, such as waves or countries."
+    )
+    respondent: str | None = option(
+        None,
+        "A yes-or-no column; other rows get weight 0. Without targets or frame, the totals are "
+        "the full sample's.",
+    )
     bounds: Literal["tightest"] | tuple[float | str, float | str] | None = option(
         None,
         "The lowest and highest ratio of calibrated to design weight, each a number or a column.",
@@ -27,6 +35,9 @@ class _Calibration:
     )
     weight_bounds: tuple[float, float] | None = option(
         None, "The lowest and highest weight.", by_method=True
+    )
+    scale: Literal["mean-one"] | None = option(
+        None, "Make the weights average one; weight_bounds is then on that scale."
     )
     q: str | None = option(
         None,
@@ -36,7 +47,18 @@ class _Calibration:
     same_within: str | None = option(
         None, "A column, such as a household id, whose rows share a weight."
     )
+    on_missing: Literal["refuse", "level", "skip"] = option(
+        "refuse", "A blank in a weighting variable can be a level of its own, or skip that target."
+    )
+    merge_below: int | None = option(
+        None, "Merge each level with fewer rows into a neighbour.", above=0
+    )
     tolerance: float = option(1e-8, "The largest relative miss of a target.", above=0, below=1)
+
+    @property
+    def of_sample(self) -> bool:
+        """Whether respondents are calibrated to the full sample."""
+        return bool(self.respondent) and self.targets is self.frame is self.population is None
 
     def __attrs_post_init__(self) -> None:
         for name, pair in (("bounds", self.bounds), ("weight_bounds", self.weight_bounds)):

@@ -1,4 +1,4 @@
-"""The arrays of one calibration, and how they become a method's problem and then weights."""
+"""The arrays of one group's calibration, and how they become a problem and then weights."""
 
 from __future__ import annotations
 
@@ -12,9 +12,10 @@ import numpy as np
 from steelyard.auxiliaries.matrix import Auxiliaries
 from steelyard.errors import SteelyardError, listing
 from steelyard.numerics import Flags, Floats, Integers, frozen
-from steelyard.report.display import exact
 from steelyard.steps.calibrate.bounds import OPEN, Limits, require_room, tightest
+from steelyard.steps.calibrate.columns import stated_totals, without_rows
 from steelyard.steps.calibrate.fit import Fit
+from steelyard.steps.calibrate.merging import merge_thin
 from steelyard.steps.calibrate.problem import CalibrationProblem, Frame
 from steelyard.steps.calibrate.targets import Goal
 from steelyard.steps.calibrate.units import Units
@@ -26,55 +27,126 @@ if TYPE_CHECKING:
 Random = Callable[[], np.random.Generator]
 
 
-@attrs.frozen(slots=False, eq=False)
-class Part:
-    step: Step
-    goal: Goal
+@attrs.frozen(eq=False)
+class Rows:
+    """What is known of each row."""
+
     x: Auxiliaries
     limits: Limits
     q: Floats | None
     households: Integers | None
     data: dict[str, Auxiliaries]
-    frame: Frame | None
 
-    @cached_property
-    def meets_targets(self) -> bool:
-        return getattr(self.step.method, "meets_targets", True)
-
-    def take(self, rows: Integers) -> Part:
-        return Part(
-            self.step,
-            self.goal,
+    def take(self, rows: Integers) -> Rows:
+        return Rows(
             self.x.take(rows),
             self.limits.take(rows),
             None if self.q is None else frozen(self.q[rows]),
             None if self.households is None else self.households[rows],
             {name: columns.take(rows) for name, columns in self.data.items()},
+        )
+
+
+@attrs.frozen(slots=False, eq=False)
+class Part:
+    step: Step
+    group: dict[str, str]
+    places: Integers | None  # of its rows, in the table or the sample; None for all
+    goal: Goal
+    rows: Rows
+    responded: Flags | None
+    frame: Frame | None
+    base: float  # the design weights' sum that floating targets were worked out from
+    stretch: float = 1.0  # brings the design weights to the targets' scale
+    shrink: float = 1.0  # brings the calibrated weights to the scale asked for
+    notes: tuple[str, ...] = ()
+
+    @cached_property
+    def meets_targets(self) -> bool:
+        return getattr(self.step.method, "meets_targets", True)
+
+    def take(self, sample: Integers) -> Part:
+        """This part within a sample of the table's rows."""
+        own, places = sample, None
+        if self.places is not None:
+            found = np.searchsorted(self.places, sample).clip(max=len(self.places) - 1)
+            places = np.flatnonzero(self.places[found] == sample)
+            own = found[places]
+        if not len(own):
+            raise SteelyardError("the sample has no rows there")
+        responded = None if self.responded is None else self.responded[own]
+        return Part(
+            self.step,
+            self.group,
+            places,
+            self.goal,
+            self.rows.take(own),
+            responded,
             self.frame,
+            self.base,
         )
 
     def anchored(self, start: Floats) -> Part:
         """Settle, on the full sample's weights, what its replicates must keep."""
-        if self.limits.weight is OPEN:
+        options = self.step.options
+        part = self._merged(start) if options.merge_below else self
+        if options.scale:
+            part = part._scaled(start)
+        if options.weight_bounds:
+            limits = attrs.evolve(part.rows.limits, reference=start * (part.stretch * part.shrink))
+            part = attrs.evolve(part, rows=attrs.evolve(part.rows, limits=limits))
+        return part
+
+    def _merged(self, start: Floats) -> Part:
+        x, frame = self.rows.x, self.frame
+        counted = (start != 0) & (True if self.responded is None else self.responded)
+        goal, into, notes = merge_thin(
+            self.goal, stated_totals(x, 1.0 * counted), self.step.options.merge_below
+        )
+        if not notes:
             return self
-        return attrs.evolve(self, limits=attrs.evolve(self.limits, reference=start))
+        sizes = tuple(len(variable.labels) for variable in goal.variables if variable.labels)
+        rows = attrs.evolve(self.rows, x=x.merged(into, sizes))
+        merged = frame and Frame(lambda: frame.x.merged(into, sizes))
+        return attrs.evolve(self, goal=goal, rows=rows, frame=merged, notes=tuple(notes))
+
+    def _scaled(self, start: Floats) -> Part:
+        x, weighable = self.rows.x, self._weighable(start)
+        own = start if weighable is None else start[weighable]
+        if not self.meets_targets:
+            return attrs.evolve(self, shrink=len(own) / own.sum())
+        if not x.has_constant or (self.goal.ranges and self.goal.targets[0].ranges):
+            raise SteelyardError(
+                "scale needs the population size; give population, or an exact margin"
+            )
+        size = self._totals(start)[: x.sizes[0]].sum()
+        return attrs.evolve(self, stretch=size / own.sum(), shrink=len(own) / size)
+
+    def _totals(self, start: Floats) -> Floats:
+        goal = self.goal
+        if goal.of_sample:
+            return frozen(self.rows.x.totals(start))
+        if goal.floating is None:
+            return goal.totals
+        return frozen(np.where(goal.floating, start.sum() / self.base, 1) * goal.totals)
 
     def fit(self, start: Floats, rng: Random) -> Fit:
-        options = self.step.options
-        units = Units.of(self._weighable(start), self.households, options.same_within)
-        units.shared(start, "design weight")
-        limits = self._limits(units)
+        step, options, rows = self.step, self.step.options, self.rows
+        units = Units.of(self._weighable(start), rows.households, options.same_within)
+        if rows.households is not None:
+            units.shared(start, "design weight")
+        limits, design = self._limits(units), units.sums(start)
         problem = CalibrationProblem(
-            units.matrix(self.x),
-            frozen(units.sums(start)),
-            self.goal.totals,
+            units.matrix(rows.x),
+            frozen(design if self.stretch == 1 else design * self.stretch),
+            self._totals(start),
             options.tolerance,
             limits.ratios(),
-            units.shared(self.q, "q"),
+            units.shared(rows.q, "q"),
             self.goal.ranges,
             self.goal.columns,
             units.members,
-            {name: units.matrix(columns) for name, columns in self.data.items()},
+            {name: units.matrix(columns) for name, columns in rows.data.items()},
             self.frame,
             rng,
         )
@@ -85,15 +157,14 @@ class Part:
             problem = attrs.evolve(problem, bounds=limits.ratios())
         if problem.bounded:
             require_room(limits, *problem.bounds)
-        step = self.step
         answer = verified(step.method, step.method_name, problem, lambda: self.goal.names, limits)
-        weights = answer.weights
-        if not units.are_rows:
-            weights = frozen(start * units.spread(weights / problem.weights))
-        return Fit(step.method_name, units, problem, limits, answer, weights)
+        weights = answer.weights if self.shrink == 1 else answer.weights * self.shrink
+        if units.members is not None:
+            weights = weights / units.members
+        return Fit(self, start, units, problem, limits, answer, frozen(units.spread(weights)))
 
     def _limits(self, units: Units) -> Limits:
-        limits = self.limits
+        limits = self.rows.limits
         if units.are_rows or limits.ratio is limits.weight is OPEN:
             return limits
         lower, upper = (units.shared(bound, "bound") for bound in limits.ratio)
@@ -101,28 +172,26 @@ class Part:
         return Limits(ratio, limits.weight, units.shared(limits.reference, "design weight"))
 
     def _weighable(self, start: Floats) -> Flags | None:
-        """The rows with neither a zero weight nor a zero target, or None if that is all."""
-        emptied = self.goal.emptied if self.meets_targets else None
-        if emptied is None:
-            return None if start.all() else start != 0
-        zeroed = (self.x.dot(emptied) > 0) & (start != 0)
-        lowest = max(np.max(np.where(zeroed, self.limits.ratio[0], 0)), self.limits.weight[0])
-        if zeroed.any() and lowest > 0:
-            levels = np.flatnonzero(emptied * self.x.totals(start))
-            raise SteelyardError(
-                f"the target of {listing([self.goal.names[k] for k in levels])} is zero, which "
-                f"needs weights of zero, outside {self.limits}; remove those rows"
-            )
-        return (start != 0) & ~zeroed
+        """The respondents with neither a zero weight nor a zero target, or None if that is all."""
+        emptied, limits = self.goal.emptied if self.meets_targets else None, self.rows.limits
+        weighable = start != 0
+        if self.responded is not None:
+            weighable &= self.responded
+        if emptied is not None and (zeroed := (self.rows.x.dot(emptied) > 0) & weighable).any():
+            if max(np.max(np.where(zeroed, limits.ratio[0], 0)), limits.weight[0]) > 0:
+                levels = np.flatnonzero(emptied * self.rows.x.totals(1.0 * weighable))
+                raise SteelyardError(
+                    f"the target of {listing([self.goal.names[k] for k in levels])} is zero, "
+                    f"which needs weights of zero, outside {limits}; remove those rows"
+                )
+            weighable &= ~zeroed
+        return None if weighable.all() else weighable
 
     def _require_rows(self, problem: CalibrationProblem) -> None:
-        reached = problem.design_totals[: self.x.levels]
+        x = problem.x
+        reached = problem.design_totals[: x.levels]
         if reached.all():
             return
-        least = (problem.ranges[0] if problem.ranges else problem.totals)[: self.x.levels]
+        least = (problem.ranges[0] if problem.ranges else problem.totals)[: x.levels]
         if len(empty := np.flatnonzero((reached == 0) & (least > 0))):
-            named = [f"{self.goal.names[k]} (target {exact(least[k])})" for k in empty]
-            raise SteelyardError(
-                f"no row of the sample can carry weight for {listing(named)}; "
-                "merge such a level with another, or remove its target"
-            )
+            raise without_rows([(self.goal.names[k], least[k]) for k in empty])

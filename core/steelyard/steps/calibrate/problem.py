@@ -30,6 +30,10 @@ class Frame:
         """With the same columns as the problem's."""
         return self._build()
 
+    @property
+    def used(self) -> bool:
+        return "x" in vars(self)
+
 
 @attrs.frozen(slots=False, eq=False)
 class CalibrationProblem:
@@ -54,6 +58,11 @@ class CalibrationProblem:
     frame: Frame | None = None
     rng: Callable[[], np.random.Generator] = np.random.default_rng
     """Gives this step's random generator."""
+
+    @property
+    def aim(self) -> float:
+        """What to solve to. A looser tolerance only accepts more; it never stops a solver early."""
+        return min(self.tolerance, 1e-8)
 
     @property
     def bounded(self) -> bool:

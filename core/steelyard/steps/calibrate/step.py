@@ -4,18 +4,16 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-import numpy as np
-import pandas as pd
+import attrs
 
 from steelyard.auxiliaries.variables import POPULATION
-from steelyard.errors import counted, listing
-from steelyard.numerics import Floats
-from steelyard.report.display import Summary
-from steelyard.results import Diagnostics, Result
-from steelyard.steps.calibrate.fit import Fit
-from steelyard.steps.calibrate.part import Part
-from steelyard.steps.calibrate.plan import prepare
-from steelyard.steps.survey import Microdata, Survey, microdata_of, weight_summary
+from steelyard.errors import Faults, SteelyardError
+from steelyard.numerics import varies_within
+from steelyard.results import Result, State
+from steelyard.steps.calibrate.describe import describe, warnings_of
+from steelyard.steps.calibrate.plan import CalibrationPlan
+from steelyard.steps.calibrate.prepare import prepare
+from steelyard.steps.survey import Microdata, Survey, microdata_of
 from steelyard.tables.table import Table
 
 if TYPE_CHECKING:
@@ -24,90 +22,56 @@ if TYPE_CHECKING:
 
 
 def execute(step: Step, source: Result | Table, context: Context) -> Survey:
-    survey = microdata_of(source, step.options)
-    plan = prepare(step, survey, context)
-    weighting, fit = plan.run(survey.weighting, lambda: context.rng(step.name))
+    faults = Faults()
+    survey = microdata_of(source, step.options, faults)
+    plan = prepare(step, survey, context, faults)
+    cautions = _households_apart(plan, survey)
+    weighting, fits = plan.run(survey.weighting, lambda: context.rng(step.name))
+    warnings = [*plan.warnings, *warnings_of(fits), *cautions]
+    weighted = survey.reweighted("calibrated_weight", weighting, warnings, cautions)
     start = survey.weighting.weights
-    warnings = [*plan.warnings, *_warnings(plan.part, fit, start, survey)]
-    weighted = Microdata(survey.table, weighting, survey.design_columns, survey.frame, survey.added)
-    weighted = weighted.with_column("calibrated_weight", fit.weights, warnings)
     return Survey(
-        step, context, source, weighted, warnings, lambda: _describe(plan.part, fit, start)
+        step,
+        context,
+        source,
+        weighted,
+        warnings,
+        lambda: describe(step, fits, start, weighting.weights),
+        lambda: _state(plan),
     )
 
 
-def _warnings(part: Part, fit: Fit, start: Floats, survey: Microdata) -> list[str]:
-    warnings, goal = [], part.goal
-    if not part.meets_targets and len(goal.totals):
-        warnings.append(f"{part.step.method_name} does not try to meet the targets")
-    if fit.weights.min() < 0:
-        warnings.append(
-            f"{counted(int((fit.weights < 0).sum()), 'row')} got a negative weight; "
-            "bounds with a lower limit of 0 or more would prevent that"
-        )
-    if part.meets_targets and goal.emptied is not None:
-        zeroed = (part.x.dot(goal.emptied) > 0) & (start > 0)
-        if len(levels := np.flatnonzero(goal.emptied * part.x.totals(start))):
-            warnings.append(
-                f"{counted(int(zeroed.sum()), 'row')} got weight zero, because the target is zero "
-                f"for {listing([goal.names[k] for k in levels])}"
+def _households_apart(plan: CalibrationPlan, survey: Microdata) -> list[str]:
+    """Refuse or warn where the design splits the groups of `same_within`."""
+    column, cautions = plan.step.options.same_within, []
+    for part in plan.parts if column else ():
+        stage = survey.weighting.design.stages[0]
+        own = slice(None) if part.responded is None else part.responded
+        units = (stage.units if part.places is None else stage.units[part.places])[own]
+        assert part.rows.households is not None
+        if not varies_within(households := part.rows.households[own], units).any():
+            continue
+        if (
+            len(stage.groups) < len(stage.units)
+            or varies_within(households, stage.groups[units]).any()
+        ):
+            raise SteelyardError(
+                f"the same {column} occurs in several strata or clusters; if its numbers restart, "
+                f'cross it with those, as in same_within = "{survey.design_columns[0]}*{column}"'
             )
-    if part.households is not None:
-        units = survey.weighting.design.stages[0].units
-        first = np.zeros(int(part.households.max()) + 1, dtype=np.int64)
-        first[part.households] = units
-        if (first[part.households] != units).any():
-            column = part.step.options.same_within
-            warnings.append(
-                f"the design treats members of one {column} as drawn separately; if they were "
-                f'drawn together, standard errors need cluster = "{column}"'
-            )
-    return warnings
+        cautions = [
+            f"the design treats members of one {column} as drawn separately; if they were drawn "
+            f'together, standard errors need cluster = "{column}"'
+        ]
+    return cautions
 
 
-def _describe(part: Part, fit: Fit, start: Floats) -> tuple[Summary, Diagnostics]:
-    goal, step = part.goal, part.step
-    targets = pd.DataFrame(goal.labels, columns=["variable", "level"]).assign(
-        before=part.x.totals(start),
-        target=goal.totals,
-        **dict(zip(("lower", "upper"), goal.ranges or (), strict=False)),
-        after=part.x.totals(fit.weights),
-        relative_miss=fit.problem.misses(fit.answer.weights),
-        soft=np.asarray(fit.answer.approximate, dtype=bool) | (not part.meets_targets),
-    )
-    variables = pd.DataFrame(
-        [
-            (v.name, "categorical" if v.labels else "numeric", len(v.labels or [""]))
-            for v in goal.variables
-            if v.name != POPULATION
-        ],
-        columns=["variable", "taken_as", "targets"],
-    )
-    weights = weight_summary({"before": start, "after": fit.weights})
-    taken = [
-        f"{name} ({counted(count, 'level') if kind == 'categorical' else kind})"
-        for name, kind, count in variables.itertuples(index=False)
-    ]
-    notes = [fit.answer.note, *([f"tightest {fit.limits}"] * (step.options.bounds == "tightest"))]
-    sentence = f"{step.name}: weighted {counted(len(start), 'row')} by {step.method_name}"
-    sentence += f" ({'; '.join(filter(None, notes))})" if any(notes) else ""
-    if len(targets):
-        misses = targets["relative_miss"]
-        met = int((misses <= fit.problem.tolerance).sum())
-        sentence += f" on {listing(taken, 6) or 'the population size'}"
-        sentence += f". Targets met: {met:,} of {len(targets):,}"
-        if met < len(targets):
-            sentence += (
-                f"; the largest miss is {misses.max():.2%}, for {goal.names[misses.argmax()]}"
-            )
-    own = {
-        name: pd.DataFrame(table() if callable(table) else table)
-        for name, table in fit.answer.diagnostics.items()
-    }
-    if step.options.bounds == "tightest":
-        own["bounds"] = pd.DataFrame([fit.limits.ratio], columns=["lower", "upper"])
-    return [sentence + ".", weights], own | {
-        "targets": targets,
-        "weights": weights,
-        "variables": variables,
-    }
+def _state(plan: CalibrationPlan) -> State:
+    """What a results folder needs to repeat this calibration: the targets, and any frame used."""
+    goals = [attrs.asdict(part.goal) for part in plan.parts]
+    if not (plan.frame and any(part.frame and part.frame.used for part in plan.parts)):
+        return State({"goals": goals})
+    variables = [v for part in plan.parts for v in part.goal.variables if v.name != POPULATION]
+    names = [name for v in variables for name in (v.name, v.per) if name]
+    names += filter(plan.frame.find, plan.parts[0].group)
+    return State({"goals": goals}, plan.frame.only(plan.frame.select(names)))

@@ -1,22 +1,18 @@
-"""Targets: read from a table or summed over a frame, and made to agree on the population size."""
+"""Targets, and making them agree on the population size."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
 import attrs
 import numpy as np
-import pandas as pd
 
 from steelyard.auxiliaries.variables import POPULATION, Variable
-from steelyard.errors import SteelyardError, listing, refuse
-from steelyard.numerics import Floats, frozen
+from steelyard.errors import Faults
+from steelyard.numerics import Flags, Floats, frozen
 from steelyard.report.display import exact
-from steelyard.tables.levels import texts_of
-from steelyard.tables.table import Table
 
-_WHOLES = {"total": None, "percent": 100.0, "share": 1.0}
 _SHARE_ROUNDING = 0.005
 _TOTAL_ROUNDING = 0.001
 
@@ -29,30 +25,52 @@ class Target:
     totals: list[float]
     whole: float | None = None  # 100 or 1 while the totals are still percentages or shares
     ranges: list[tuple[float, float]] | None = None  # where some total may lie between two limits
+    floats: bool = False  # shares of the design weights' sum, which is itself an estimate
+
+    @classmethod
+    def stored(cls, fields: dict[str, Any]) -> "Target":
+        """From `attrs.asdict`, as `report.json` has it."""
+        ranges = fields["ranges"] and [(float(low), float(high)) for low, high in fields["ranges"]]
+        return cls(Variable(**fields["variable"]), fields["totals"], None, ranges, fields["floats"])
 
 
 @attrs.frozen(slots=False, eq=False)
 class Goal:
     """All the targets, laid out like the columns of the auxiliary matrix."""
 
-    variables: list[Variable]
-    totals: Floats
-    ranges: tuple[Floats, Floats] | None = None
+    targets: Sequence[Target]
+    of_sample: bool = False  # the totals are the full sample's, so they vary with its weights
 
-    @classmethod
-    def of(cls, targets: Sequence[Target]) -> "Goal":
-        totals = frozen(np.array([total for t in targets for total in t.totals], dtype=float))
-        ranges = None
-        if any(target.ranges for target in targets):
-            pairs = [p for t in targets for p in t.ranges or zip(t.totals, t.totals, strict=True)]
-            low, high = frozen(np.array(pairs).T)
-            ranges = low, high
-        return cls([target.variable for target in targets], totals, ranges)
+    @cached_property
+    def variables(self) -> list[Variable]:
+        return [target.variable for target in self.targets]
+
+    @cached_property
+    def totals(self) -> Floats:
+        return frozen(np.array([total for t in self.targets for total in t.totals], dtype=float))
+
+    @cached_property
+    def ranges(self) -> tuple[Floats, Floats] | None:
+        if not any(target.ranges for target in self.targets):
+            return None
+        pairs = [p for t in self.targets for p in t.ranges or zip(t.totals, t.totals, strict=True)]
+        low, high = frozen(np.array(pairs).T)
+        return low, high
+
+    @cached_property
+    def floating(self) -> Flags | None:
+        if not any(target.floats for target in self.targets):
+            return None
+        return np.array([target.floats for target in self.targets for _ in target.totals])
 
     @cached_property
     def labels(self) -> list[tuple[str, str]]:
         """Each column's variable and level."""
-        return [(v.name, label) for v in self.variables for label in v.labels or [""]]
+        return [
+            (f"{v.name} per {v.per}" if v.per else v.name, label)
+            for v in self.variables
+            for label in v.labels or [""]
+        ]
 
     @cached_property
     def columns(self) -> list[str]:
@@ -77,151 +95,67 @@ class Goal:
         return 1.0 * flags if flags.any() else None
 
 
-def population_target(size: float) -> Target:
-    return Target(Variable(POPULATION, [""]), [size])
+def population_target(size: float, floats: bool = False) -> Target:
+    return Target(Variable(POPULATION, [""]), [size], floats=floats)
 
 
-def long_form(targets: Mapping[str, Any]) -> pd.DataFrame:
-    """`{"sex": {"F": 510, "M": 490}, "income": 3e7}` as a table of targets."""
-    rows = [
-        (variable, level, total)
-        for variable, totals in targets.items()
-        for level, total in (totals.items() if hasattr(totals, "items") else [("", totals)])
-    ]
-    return pd.DataFrame(rows, columns=["variable", "level", "total"], dtype=object)
-
-
-def read_targets(table: Table) -> list[Target]:
-    names = {name.casefold(): name for name in table.columns}
-    amounts = [name for name in _WHOLES if name in names]
-    limits = [name for name in ("lower", "upper") if name in names]
-    if not (amounts or limits) or "variable" not in names:
-        raise SteelyardError(
-            f"{table.name} must have the columns variable, level and total (or percent, or share), "
-            f"but has {listing([repr(name) for name in table.columns], 8)}"
-        )
-    for name in names.keys() & {"se", "per"}:
-        raise SteelyardError(f"{table.name}: no method here can use the column {name}; remove it")
-    if extra := [
-        names[name] for name in names if name not in ("variable", "level", *amounts, *limits)
-    ]:
-        table.notes.append(f"{table.name}: did not use the column {listing(extra)}")
-    variables = texts_of(table.series(names["variable"]))
-    levels = texts_of(table.series(names["level"])) if "level" in names else [""] * len(table)
-    values = {name: table.numbers(names[name]).tolist() for name in amounts + limits}
-    rows: dict[str, list[int]] = {}
-    for row, variable in enumerate(variables):
-        rows.setdefault(variable, []).append(row)
-    targets, faults = [], []
-    for variable, own in rows.items():
-        try:
-            columns = {name: [column[row] for row in own] for name, column in values.items()}
-            targets.append(_target(variable, [levels[row] for row in own], columns))
-        except ValueError as error:
-            faults.append(f"{table.name}: {error}")
-    refuse(faults)
-    return targets
-
-
-def _target(name: str, labels: list[str], columns: dict[str, list[float]]) -> Target:
-    if not name:
-        raise ValueError(
-            f"a row has no variable (its level is {labels[0]!r}); name the variable in every row, "
-            "remove rows of sums, and give a population size as the option population"
-        )
-    blank = [math.nan] * len(labels)
-    lower, upper = columns.pop("lower", blank), columns.pop("upper", blank)
-    if not (lower is upper or np.isnan([lower, upper]).all()):
-        return _ranged_target(name, labels, columns, lower, upper)
-    columns = columns or {"total": blank}
-    amount = next((key for key, column in columns.items() if not math.isnan(sum(column))), None)
-    if amount is None:
-        key, column = min(columns.items(), key=lambda item: np.isnan(item[1]).sum())
-        empty = [repr(label) for label, v in zip(labels, column, strict=True) if label and v != v]
-        raise ValueError(
-            f"the {key} of {name} {listing(empty)}".strip() + " is missing; fill it in"
-        )
-    totals = dict(zip(labels, columns[amount], strict=True))
-    if len(totals) < len(labels):
-        for label, total in zip(labels, columns[amount], strict=True):
-            if total != totals[label]:
-                raise ValueError(
-                    f"{name} {label!r} is listed twice, as {exact(total)} and "
-                    f"{exact(totals[label])}; keep one"
-                )
-    if "" not in totals:
-        if min(totals.values()) < 0:
-            raise ValueError(
-                f"{name} {min(totals, key=totals.__getitem__)!r} has a negative {amount}"
-            )
-        return Target(Variable(name, list(totals)), list(totals.values()), _WHOLES[amount])
-    if len(totals) > 1:
-        raise ValueError(
-            f"{name} has a row with no level beside rows with one; fill it in or remove it"
-        )
-    if amount != "total":
-        raise ValueError(f"{name} has no level, so it is numeric and needs a total, not a {amount}")
-    return Target(Variable(name, None), [totals[""]])
-
-
-def _ranged_target(
-    name: str,
-    labels: list[str],
-    columns: dict[str, list[float]],
-    lower: list[float],
-    upper: list[float],
-) -> Target:
-    """A row with a limit may lie anywhere within its limits; its total, if any, is only shown."""
-    if len(set(labels)) < len(labels) or any(
-        not np.isnan(columns[key]).all() for key in columns.keys() - {"total"}
-    ):
-        raise ValueError(f"{name} has lower or upper limits, so list each level once, as totals")
-    totals, ranges = [], []
-    for label, total, low, high in zip(
-        labels, columns.get("total", [math.nan] * len(labels)), lower, upper, strict=True
-    ):
-        known = [end for end in (low, high) if not math.isnan(end)]
-        if low > high or total < low or total > high:
-            raise ValueError(f"{name} {label!r} must have lower, total and upper in that order")
-        totals.append(sum(known) / len(known) if known and math.isnan(total) else total)
-        ranges.append((np.fmax(low, -np.inf), np.fmin(high, np.inf)) if known else (total, total))
-    return attrs.evolve(_target(name, labels, {"total": totals}), ranges=ranges)
-
-
-def frame_targets(totals: Floats, variables: Sequence[Variable]) -> list[Target]:
+def summed(totals: Floats, variables: Sequence[Variable]) -> list[Target]:
     found = iter(totals.tolist())
     return [Target(v, [next(found) for _ in v.labels or [""]]) for v in variables]
 
 
-def reconcile(targets: Sequence[Target], weights: Floats, warnings: list[str]) -> list[Target]:
-    """Turn shares into totals and mend rounding, so that every margin has the same sum.
+def reconcile(
+    targets: Sequence[Target],
+    weight_of: Callable[[str | None], float],
+    warnings: list[str],
+    faults: Faults,
+) -> list[Target]:
+    """Turn shares into totals and mend rounding, so that margins of one unit have the same sum.
 
-    That sum is the first margin's that is in totals, or else the sum of the design weights.
+    That sum is the first margin's that is in totals, or else the design weights' for that unit.
     """
-    first = next((t for t in targets if t.variable.labels and not (t.whole or t.ranges)), None)
-    size = math.fsum(first.totals) if first else float(weights.sum())
-    mended, faults = [], []
+    firsts: dict[str | None, Target] = {}
     for target in targets:
-        name, found = target.variable.name, math.fsum(target.totals)
+        if target.variable.labels and not (target.whole or target.ranges):
+            firsts.setdefault(target.variable.per, target)
+    mended = []
+    for target in targets:
         if target.variable.labels is None or target.ranges:
             mended.append(target)
             continue
-        if target.whole:
-            wanted, allowed = target.whole, _SHARE_ROUNDING
-            gap = f"the targets for {name} add up to {exact(found)}, not {exact(wanted)}"
-        else:
-            assert first
-            wanted, allowed = size, _TOTAL_ROUNDING
-            other = first.variable.name
-            other = "the population size is" if other == POPULATION else f"those for {other} to"
-            gap = f"the targets for {name} add up to {exact(found)} but {other} {exact(size)}"
+        name, found, first = (
+            target.variable.name,
+            math.fsum(target.totals),
+            firsts.get(target.variable.per),
+        )
+        size = math.fsum(first.totals) if first else weight_of(target.variable.per)
+        wanted = target.whole or size
+        allowed = _SHARE_ROUNDING * wanted if target.whole else _TOTAL_ROUNDING * max(wanted, found)
         if found == 0:
             faults.append(f"the targets for {name} are all zero")
-        elif abs(found - wanted) > allowed * max(wanted, 0 if target.whole else found) * (1 + 1e-9):
-            faults.append(f"{gap}, more than rounding explains; correct them")
-        else:
-            if abs(found - wanted) > 1e-11 * wanted:
+            continue
+        if abs(found - wanted) > 1e-11 * wanted:
+            gap = f"the targets for {name} add up to {exact(found)}{_against(target, first, size)}"
+            if abs(found - wanted) > allowed * (1 + 1e-9):
+                faults.append(f"{gap}, more than rounding explains; {_advice(target, found)}")
+            else:
                 warnings.append(f"{gap}; those for {name} were scaled to agree")
-            mended.append(Target(target.variable, [t * (size / found) for t in target.totals]))
-    refuse(faults)
+        totals = [total * (size / found) for total in target.totals]
+        mended.append(Target(target.variable, totals, floats=first is None))
     return mended
+
+
+def _against(target: Target, first: Target | None, size: float) -> str:
+    if target.whole or first is None:
+        return f", not {exact(target.whole or size)}"
+    if first.variable.name == POPULATION:
+        return f" but the population size is {exact(size)}"
+    return f" but those for {first.variable.name} to {exact(size)}"
+
+
+def _advice(target: Target, found: float) -> str:
+    if target.whole == 100 and abs(found - 1) < 0.01:
+        return "name the column share if they are fractions, as a spreadsheet's percentages are"
+    if target.whole == 1 and abs(found - 100) < 1:
+        return "name the column percent"
+    return "correct them"

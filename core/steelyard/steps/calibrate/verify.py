@@ -46,16 +46,21 @@ def verified(
         answer = call(name, method.calibrate, problem)  # type: ignore[attr-defined]
     except UnsolvedError as error:
         reason = str(error)
-        soft = getattr(method, "approximates", False)
+        hard = not getattr(method, "approximates", False)
         raise _UnmetError(
-            lambda: (not soft and diagnose(problem, names(), limits, False)) or reason
+            lambda: (hard and diagnose(problem, names(), limits, False)) or reason
         ) from None
     given = answer if isinstance(answer, Calibrated) else Calibrated(answer)
     weights = _checked(given.weights, problem, name)
+    soft = np.asarray(given.approximate)
+    if soft.dtype != bool or soft.shape not in ((), problem.totals.shape):
+        raise SteelyardError(
+            f"calibrator {name!r} must give approximate as a flag for each target; tell its author"
+        )
     if getattr(method, "meets_targets", True):
         missed = ~(problem.misses(weights) <= problem.tolerance)
         if missed.any():
-            promised = ~np.broadcast_to(np.asarray(given.approximate, dtype=bool), missed.shape)
+            promised = ~np.broadcast_to(soft, missed.shape)
             if (missed & promised).any():
                 raise _UnmetError(
                     lambda: _explain(problem, weights, promised, name, names(), limits)

@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
 import attrs
 import numpy as np
 import pandas as pd
 
-from steelyard.design.jackknife import Replicate
-from steelyard.design.weighting import Weighting
-from steelyard.errors import SteelyardError, listing, refuse
-from steelyard.numerics import Flags, Floats, Integers
+from steelyard.errors import Faults, SteelyardError, listing
+from steelyard.numerics import Flags, Floats, Integers, varies_within
 from steelyard.steps.estimate import kernels
+from steelyard.steps.estimate.domains import domains_of
 from steelyard.steps.estimate.options import EstimateOptions
-from steelyard.steps.estimate.statistics import Estimates, Outcomes, estimates
-from steelyard.steps.estimate.variance import Linearized
-from steelyard.tables.levels import cross
+from steelyard.steps.estimate.outcomes import Outcomes
+from steelyard.steps.estimate.statistics import Estimates, estimates
+from steelyard.steps.estimate.variance import Linearized, Replicated
+from steelyard.steps.survey import Microdata
 from steelyard.tables.table import Table
 
 if TYPE_CHECKING:
@@ -38,17 +37,13 @@ class EstimatePlan:
     options: EstimateOptions
     outcomes: Outcomes
     measures: list[tuple[str, str, str | None]]  # statistic, variable and level
-    domains: list[dict[str, str]]  # the first is the whole population
+    domains: list[dict[str, str]]  # the first is the whole, and pairs come last
     warnings: list[str]
 
-    def run(
-        self,
-        weighting: Weighting,
-        method: Linearized | list[Replicate],
-        progress: Callable[[range], Iterable[int]] = iter,
-    ) -> Estimates:
-        outcomes = self.outcomes if weighting.rows is None else self.outcomes.take(weighting.rows)
-        return estimates(outcomes, weighting, self.options.confidence, method, progress)
+    def run(self, method: Linearized | Replicated) -> Estimates:
+        rows = method.weighting.rows
+        outcomes = self.outcomes if rows is None else self.outcomes.take(rows)
+        return estimates(outcomes, method, self.options.confidence)
 
     def named(self, which: Flags) -> str:
         """The flagged estimates in words."""
@@ -72,53 +67,89 @@ class EstimatePlan:
         return pd.concat(labels, axis=1).assign(**{k: a.ravel() for k, a in columns.items()})
 
 
-def prepare(step: Step, table: Table) -> EstimatePlan:
-    options = step.options
-    columns: dict[tuple[str, bool], Floats] = {}  # by name, and whether as level codes
-    labels: list[tuple[str, str, str | None]] = []
-    measures: list[tuple[int, int, int]] = []
-    points: list[float] = []
-    faults = []
+@attrs.define
+class _Measures:
+    """Collects the statistics asked for, and each column that they need just once."""
 
-    def place(name: str, codes: Floats | None = None) -> int:
-        key = name, codes is not None
-        columns[key] = table.numbers(name) if codes is None else codes
-        if np.isnan(columns[key]).all():
-            raise SteelyardError(f"{table.name}: {name} is blank in every row")
-        return list(columns).index(key)
+    table: Table
+    options: EstimateOptions
+    weighted: Flags
+    columns: dict[tuple[str, bool], Floats] = attrs.Factory(dict)  # by name, and whether as codes
+    labels: list[tuple[str, str, str | None]] = attrs.Factory(list)
+    specs: list[tuple[int, int, int]] = attrs.Factory(list)
+    points: list[float] = attrs.Factory(list)
 
-    for statistic, kind in _STATISTICS.items():
+    def add(self, statistic: str, name: str) -> None:
+        levels: list[tuple[str | None, float]] = [(None, 0)]
+        if statistic == "proportion":
+            found = self.table.crossed(self.table.crossing(name))
+            found = attrs.evolve(found, codes=np.where(self.weighted, found.codes, -1)).compact()
+            y = x = self._place(name, np.where(found.codes < 0, np.nan, found.codes))
+            levels = [(label, code) for code, label in enumerate(found.labels)]
+        elif statistic == "ratio":
+            y, x = map(self._place, _ratio_columns(name, self.table))
+        else:
+            y = x = self._place(name)
+        if statistic == "quantile":
+            levels = [(str(share), share) for share in dict.fromkeys(self.options.at or [0.5])]
+        for label, point in levels:
+            self.labels.append((statistic, name, label))
+            self.specs.append((_STATISTICS[statistic], y, x))
+            self.points.append(point)
+
+    def _place(self, name: str, codes: Floats | None = None) -> int:
+        table, key = self.table, (name, codes is not None)
+        if key not in self.columns:
+            if codes is None and table.column(name) in table.select(self.options.categorical):
+                raise SteelyardError(
+                    f"{name} is listed under categorical, so it has only proportions"
+                )
+            values = table.amounts_of(name) if codes is None else codes
+            if np.isnan(values).all():
+                raise SteelyardError(f"{table.name}: {name} is blank in every row")
+            self.columns[key] = (
+                values if self.options.per is None else self._of_households(name, values)
+            )
+        return list(self.columns).index(key)
+
+    def _of_households(self, name: str, values: Floats) -> Floats:
+        """A household's value, which only some of its members' rows need hold."""
+        per, known = self.options.per or "", ~np.isnan(values) & self.weighted
+        ids = self.table.ids(per, "household")
+        differs = np.zeros(len(ids), dtype=bool)
+        differs[known] = varies_within(ids[known], values[known])
+        if differs.any():
+            raise SteelyardError(
+                f"per counts each {per} once, but {name} differs within one in "
+                f"{self.table.rows(differs)}; give the household's value, or estimate without per"
+            )
+        own = np.full(ids.max() + 1, np.nan)
+        own[ids[known]] = values[known]
+        return own[ids]
+
+
+def prepare(step: Step, survey: Microdata, faults: Faults) -> EstimatePlan:
+    options, table, weighted = step.options, survey.table, survey.weighting.included
+    measures, warnings = _Measures(table, options, weighted), list[str]()
+    for statistic in _STATISTICS:
         for name in table.expand(getattr(options, statistic)):
-            levels: list[tuple[str | None, float]] = [(None, 0)]
-            try:
-                if statistic == "proportion":
-                    found = table.crossed(table.crossing(name))
-                    y = x = place(name, np.where(found.codes < 0, np.nan, found.codes))
-                    levels = [(label, code) for code, label in enumerate(found.labels)]
-                elif statistic == "ratio":
-                    y, x = map(place, _ratio_columns(name, table))
-                else:
-                    y = x = place(name)
-            except SteelyardError as error:
-                faults.append(str(error))
-                continue
-            if statistic == "quantile":
-                levels = [(str(share), share) for share in dict.fromkeys(options.at or [0.5])]
-            for label, point in levels:
-                labels.append((statistic, name, label))
-                measures.append((kind, y, x))
-                points.append(point)
-    refuse(list(dict.fromkeys(faults)))
-    warnings: list[str] = []
-    codes, tables, domains = _domains(table, options, warnings)
-    if len(labels) * len(domains) > MOST_ESTIMATES:
+            with faults:
+                measures.add(statistic, name)
+    with faults:
+        domains, labels = domains_of(table, options, weighted, warnings)
+    faults.refuse()
+    if len(measures.labels) * len(labels) > MOST_ESTIMATES:
         raise SteelyardError(
-            f"{len(labels):,} statistics in {len(domains):,} domains are more than the limit of "
-            f"{MOST_ESTIMATES:,} estimates; is an id or an amount listed under by or proportion?"
+            f"{len(measures.labels):,} statistics in {len(labels):,} domains are more than the "
+            f"limit of {MOST_ESTIMATES:,} estimates; is an id or an amount listed under by or "
+            "proportion?"
         )
-    values = np.array(list(columns.values()))
-    outcomes = Outcomes(values, np.array(measures), np.array(points, dtype=float), codes, tables)
-    return EstimatePlan(options, outcomes, labels, domains, warnings)
+    values, points = (
+        np.array(list(measures.columns.values())),
+        np.array(measures.points, dtype=float),
+    )
+    outcomes = Outcomes(values, np.array(measures.specs), points, domains)
+    return EstimatePlan(options, outcomes, measures.labels, labels, warnings)
 
 
 def _ratio_columns(name: str, table: Table) -> tuple[str, str]:
@@ -127,25 +158,3 @@ def _ratio_columns(name: str, table: Table) -> tuple[str, str]:
     if not cuts:
         raise SteelyardError(f"ratio {name!r} must name two columns, as in income/persons")
     return next((cut for cut in cuts if all(map(table.find, cut))), cuts[0])
-
-
-def _domains(
-    table: Table, options: EstimateOptions, warnings: list[str]
-) -> tuple[Integers, Integers, list[dict[str, str]]]:
-    entries = table.expand(options.by)
-    codes = np.zeros((1 + len(entries), len(table)), dtype=np.int32)
-    tables, domains = [0], [dict[str, str]()]
-    for t, entry in enumerate(entries, 1):
-        names = table.crossing(entry)
-        parts = [table.levels(name).compact() for name in names]
-        levels, members = cross(parts)
-        blank = levels.codes < 0
-        if blank.any():
-            warnings.append(f"{entry} is blank in {table.rows(blank)}, which count only overall")
-        codes[t] = np.where(blank, -1, levels.codes + len(domains))
-        tables += [t] * len(levels.labels)
-        domains += [
-            {name: part.labels[code] for name, part, code in zip(names, parts, cell, strict=True)}
-            for cell in zip(*members, strict=True)
-        ]
-    return codes, np.array(tables), domains

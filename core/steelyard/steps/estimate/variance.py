@@ -1,15 +1,20 @@
-"""Choosing how a survey's standard errors are found."""
+"""The two ways to a variance, linearization and replication, and the choice between them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import attrs
 import numpy as np
 
-from steelyard.design.jackknife import Replicate, jackknife
+from steelyard.design.replicates import Replicates, Streams, replicates_of
 from steelyard.design.weighting import Linearization, Weighting
 from steelyard.errors import SteelyardError
-from steelyard.numerics import Floats
+from steelyard.numerics import Floats, Integers, spans
+from steelyard.steps.estimate import kernels
 from steelyard.steps.estimate.options import EstimateOptions
+from steelyard.steps.estimate.outcomes import Outcomes
+
+Progress = Callable[[range], Iterable[int]]
+_CHUNK = 1 << 18  # influence values held at once
 
 
 @attrs.frozen(eq=False)
@@ -18,7 +23,35 @@ class Linearized:
     plain: list[Linearization]
     left_out: list[Linearization] | None
 
-    def variance(self, influence: Floats) -> Floats:
+    @property
+    def degrees(self) -> int:
+        return self.weighting.design.degrees_of_freedom(self.weighting.weights)
+
+    def variances(
+        self, outcomes: Outcomes, points: Floats, sums: Floats, estimate: Floats
+    ) -> Floats:
+        """Measures by domains, and then by pairs of domains."""
+        tables, rows = outcomes.domains.tables, outcomes.values.shape[1]
+
+        def of(*terms: Integers) -> Floats:
+            found, items = np.empty(terms[0].size), [term.ravel() for term in terms]
+            for part in spans(len(found), rows, _CHUNK):
+                influence = np.zeros((part.stop - part.start, rows))
+                for sign, own in zip((1.0, -1.0), items, strict=False):
+                    kernels.add_influence(
+                        *outcomes.arrays, points, tables, sums, own[part], sign, influence
+                    )
+                found[part] = self._variance(influence)
+            return found.reshape(terms[0].shape)
+
+        items = np.arange(points.size).reshape(points.shape)
+        if not outcomes.domains.pairs.size:
+            return of(items)
+        return np.hstack(
+            [of(items), of(*(items.take(side, axis=1) for side in outcomes.domains.pairs))]
+        )
+
+    def _variance(self, influence: Floats) -> Floats:
         """Leaving one out ignores how uneven the weights became, so plain residuals are a floor."""
         variance = self.weighting.variance(influence, self.plain)
         if self.left_out is None:
@@ -26,11 +59,43 @@ class Linearized:
         return np.maximum(variance, self.weighting.variance(influence, self.left_out))
 
 
+@attrs.frozen(eq=False)
+class Replicated:
+    weighting: Weighting
+    replicates: Replicates
+    progress: Progress
+
+    @property
+    def degrees(self) -> int:
+        return self.weighting.degrees(self.replicates)
+
+    def variances(
+        self, outcomes: Outcomes, points: Floats, sums: Floats, estimate: Floats
+    ) -> Floats:
+        """In one pass over the replicates, keeping none."""
+        scales, full = self.replicates.scales, outcomes.with_differences(estimate)
+        plain, scaled, squared = np.zeros((3, *full.shape))
+        for r in self.progress(range(len(scales))):
+            found = outcomes.sums(points, self.weighting.replicate(self.replicates, r))[1]
+            deviation = outcomes.with_differences(found) - full
+            plain += deviation
+            scaled += scales[r] * deviation
+            squared += scales[r] * deviation**2
+        mean = 0 if self.replicates.mse else plain / max(len(scales), 1)
+        return np.maximum(squared - 2 * mean * scaled + scales.sum() * mean**2, 0)
+
+
 def choose(
-    options: EstimateOptions, weighting: Weighting, rng: Callable[[], np.random.Generator]
-) -> Linearized | list[Replicate]:
+    options: EstimateOptions, weighting: Weighting, streams: Streams, progress: Progress = iter
+) -> Linearized | Replicated:
     """What was asked for; or else linearization where it is sound, and the jackknife where not."""
-    if options.variance != "jackknife":
+    weighting = weighting.treated(options.single_psu)
+    if weighting.design.supplied is not None and options.variance is None:
+        raise SteelyardError(
+            "the type of replicate weights is never guessed; set variance to "
+            '"sdr", "jackknife", "bootstrap" or "brr", as their publisher says'
+        )
+    if options.variance in (None, "linearized"):
         found = _linearized(weighting, options.residuals)
         if isinstance(found, Linearized):
             return found
@@ -39,7 +104,7 @@ def choose(
                 f"the calibrator declares no {found}, so standard errors cannot be linearized; "
                 'remove variance and residuals, or say variance = "jackknife"'
             )
-    return jackknife(weighting.design, options.replicates, rng)
+    return Replicated(weighting, replicates_of(weighting.design, options, streams), progress)
 
 
 def _linearized(weighting: Weighting, residuals: str | None) -> Linearized | str:
@@ -47,7 +112,7 @@ def _linearized(weighting: Weighting, residuals: str | None) -> Linearized | str
     plain, chosen = [], []
     for adjustment in weighting.adjustments:
         if (link := adjustment.plain()) is None:
-            return "residuals"
+            return "residuals for these targets"
         plain.append(link)
         if residuals == "leave-one-out" or (residuals is None and adjustment.overfitted()):
             # A certain row has no variance, so it does not matter what it is left out with.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING
 
 import attrs
@@ -12,7 +13,7 @@ from steelyard.design.design import Design, DesignStage
 from steelyard.design.weighting import Weighting
 from steelyard.errors import SteelyardError, counted, listing
 from steelyard.interfaces import call
-from steelyard.numerics import Integers, frozen
+from steelyard.numerics import Floats, Integers, frozen
 from steelyard.steps.sample.allocation import proportional
 from steelyard.steps.sample.problem import Stage
 from steelyard.tables.table import Table
@@ -31,14 +32,9 @@ class SamplePlan:
     def run(self, rng: np.random.Generator) -> Weighting:
         name, stage = self.step.method_name, self.stage
         rows = self._verified(call(name, self.step.method.select, stage, rng))
-        chances = stage.probabilities[rows]
-        drawn = DesignStage(
-            np.arange(len(rows)), stage.groups[rows], chances, np.ones(len(self.strata)), self._name
+        return Weighting(
+            drawn_design(stage.probabilities[rows], stage.groups[rows], self.strata), rows
         )
-        return Weighting(Design(frozen(1 / chances), lambda: (drawn,)), rows)
-
-    def _name(self, stratum: int) -> str:
-        return f"stratum {self.strata[stratum]!r}" if self.strata[stratum] else "the sample"
 
     def _verified(self, answer: object) -> Integers:
         """The chosen units in the frame's order, if they are what the stage asked for."""
@@ -54,8 +50,22 @@ class SamplePlan:
             if (drawn == stage.sample_sizes).all():
                 return rows
             k = int((drawn != stage.sample_sizes).argmax())
-            fault = f"chose {drawn[k]:,} units in {self._name(k)}, not {stage.sample_sizes[k]:,}"
+            fault = (
+                f"chose {drawn[k]:,} units in {_name(self.strata, k)}, not "
+                f"{stage.sample_sizes[k]:,}"
+            )
         raise SteelyardError(f"sampler {self.step.method_name!r} {fault}; tell its author")
+
+
+def _name(labels: list[str], stratum: int) -> str:
+    return f"stratum {labels[stratum]!r}" if labels[stratum] else "the sample"
+
+
+def drawn_design(chances: Floats, strata: Integers, labels: list[str]) -> Design:
+    stage = DesignStage(
+        np.arange(len(strata)), strata, chances, np.ones(len(labels)), partial(_name, labels)
+    )
+    return Design(frozen(1 / chances), lambda: (stage,))
 
 
 def prepare(step: Step, frame: Table) -> SamplePlan:

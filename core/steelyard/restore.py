@@ -1,0 +1,126 @@
+"""Turning a results folder back into a survey, with its design and every calibration.
+
+The calibrations are run again on the saved rows, and must give the saved weights.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import attrs
+import numpy as np
+
+from steelyard.context import Context, Progress
+from steelyard.errors import SteelyardError
+from steelyard.options import build
+from steelyard.report.folder import read_report
+from steelyard.results import Result
+from steelyard.steps.calibrate import step as calibrate
+from steelyard.steps.calibrate.prepare import SettledGoals
+from steelyard.steps.calibrate.targets import Goal, Target
+from steelyard.steps.sample import step as sample
+from steelyard.steps.survey import Survey
+from steelyard.study import make_step
+from steelyard.tables.options import FileOptions
+from steelyard.tables.origin import Origin
+from steelyard.tables.read import read_table
+from steelyard.tables.table import Table
+
+_Entry = dict[str, Any]
+_SETTLED = ("data", "targets", "on", "frame", "population", "derive")  # already in what was saved
+
+
+def restore(folder: Path, progress: Progress) -> Survey:
+    """The last survey that the folder's report describes."""
+    report = read_report(folder)
+    entries = {entry["name"]: entry for entry in report.get("steps", ()) if "state" in entry}
+    if not entries:
+        raise SteelyardError(
+            f"{folder} holds no survey: its last run neither sampled nor calibrated"
+        )
+    chain = [list(entries.values())[-1]]
+    while chain[0]["source"] is not None:
+        chain.insert(0, entries[chain[0]["source"]])
+    try:
+        return _replay(folder, chain, report, progress)
+    except SteelyardError as error:
+        raise SteelyardError(f"cannot restore the survey in {folder}: {error}") from error
+
+
+def _replay(
+    folder: Path, chain: list[_Entry], report: dict[str, Any], progress: Progress
+) -> Survey:
+    last = chain[-1]
+    saved = read_table(FileOptions(path=str(folder / last["file"])), Path())
+    columns = last["state"]["columns"]
+    weights = saved.numbers(list(columns.values())[-1])
+    table = _as_stored(
+        saved.only(c for c in saved.columns if c not in columns.values()), last["state"]["origin"]
+    )
+    source: Result | Table = table
+    for entry in chain:
+        context = Context(Path(), entry["seed"], progress, restore)
+        context.inputs.append(table)
+        options = {
+            k: _numbers(v) for k, v in entry["options"].items() if k not in _SETTLED and v != []
+        }
+        if entry["do"] == "sample":
+            step = make_step(
+                entry["name"], {"do": "sample"} | {k: options.get(k) for k in ("n", "strata")}
+            )
+            step = attrs.evolve(step, method_name=options["method"])
+            survey = sample.restore(step, table, _frame(entry, table), entry, context)
+        else:
+            state = entry["state"]
+            goals = [
+                Goal([Target.stored(t) for t in g["targets"]], g["of_sample"])
+                for g in state["goals"]
+            ]
+            options |= {"do": "calibrate", "targets": SettledGoals(goals)}
+            if "frame" in state:
+                frame = read_table(FileOptions(path=str(folder / state["frame"]["file"])), Path())
+                options["frame"] = _as_stored(frame, state["frame"]["origin"])
+            # Its random stream is keyed by the name that it ran under.
+            survey = calibrate.execute(make_step(entry["ran_as"], options), source, context)
+        survey.restored(entry, report["inputs"])
+        survey.microdata = attrs.evolve(
+            survey.microdata, recodes=survey.microdata.recodes | entry["options"]["derive"]
+        )
+        source = survey
+    if not np.allclose(survey.weights, weights, rtol=1e-6, atol=1e-9 * np.abs(weights).max()):
+        raise SteelyardError(
+            f"{last['file']} has been changed, and no longer gives its own weights"
+        )
+    return survey
+
+
+def _as_stored(table: Table, origin: dict[str, Any]) -> Table:
+    return attrs.evolve(
+        table, origin=attrs.evolve(Origin.restored(origin, table.name), digest=table.origin.digest)
+    )
+
+
+def _numbers(value: Any) -> Any:
+    """JSON holds infinity as text."""
+    if isinstance(value, list):
+        return [_numbers(item) for item in value]
+    return float(value) if value in ("inf", "-inf") else value
+
+
+def _frame(entry: _Entry, table: Table) -> Callable[[], Table | None]:
+    """The frame that was sampled, if it was a file and is still there unchanged."""
+
+    @cache
+    def load() -> Table | None:
+        place, given = entry["state"]["frame"], entry["options"]["data"]
+        if not (place and Path(place["path"]).is_file()):
+            return None
+        settings = (given if isinstance(given, dict) else {}) | {"path": place["path"]}
+        frame = read_table(build(FileOptions, settings, "the frame"), Path())
+        if frame.origin.digest == place["sha256"]:
+            return frame
+        table.notes.append(f"{place['path']} has changed since it was sampled, so it is not used")
+        return None
+
+    return load

@@ -1,0 +1,205 @@
+"""From a calibration's options and tables to its arrays. All faults of input are found here."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import attrs
+import numpy as np
+
+from steelyard.auxiliaries.matrix import Auxiliaries
+from steelyard.auxiliaries.variables import encode, variables_of
+from steelyard.design.declared import refuse_weighted
+from steelyard.errors import Faults, SteelyardError
+from steelyard.numerics import Flags, Floats, Integers
+from steelyard.options import options_of
+from steelyard.steps.calibrate.bounds import OPEN, Limits
+from steelyard.steps.calibrate.columns import absent_levels, matrix
+from steelyard.steps.calibrate.gather import Gathering
+from steelyard.steps.calibrate.groups import Group, groups_of
+from steelyard.steps.calibrate.options import CalibrateOptions
+from steelyard.steps.calibrate.part import Part, Rows
+from steelyard.steps.calibrate.plan import CalibrationPlan
+from steelyard.steps.calibrate.problem import Frame
+from steelyard.steps.calibrate.target_table import TargetTable, long_form
+from steelyard.steps.calibrate.targets import Goal
+from steelyard.steps.survey import Microdata
+from steelyard.tables.expressions import derived
+from steelyard.tables.table import Table
+
+if TYPE_CHECKING:
+    from steelyard.context import Context
+    from steelyard.study import Step
+
+
+@attrs.frozen
+class SettledGoals:
+    """Stands for `targets` when a results folder is restored: each group's, as they were met."""
+
+    goals: list[Goal]
+
+
+def prepare(step: Step, survey: Microdata, context: Context, faults: Faults) -> CalibrationPlan:
+    options, table, weights = step.options, survey.table, survey.weighting.weights
+    warnings: list[str] = []
+    parts = []
+    with faults:
+        if getattr(step.method, "approximates", False) and options.bounds == "tightest":
+            raise SteelyardError(
+                f"{step.method_name} need not meet every target, so no bounds are tightest; give "
+                "two"
+            )
+        by = table.select(options.by)
+        settled = options.targets if isinstance(options.targets, SettledGoals) else None
+        given = None if settled else _given(options, table, by, context)
+        frame = _frame(step, survey, context)
+        weighable = None if weights.all() else weights != 0
+        for g, group in enumerate(groups_of(table, by, weighable, given, frame)):
+            found, notes = Faults(), list[str]()
+            with found:
+                parts.append(
+                    _part(step, survey, group, settled.goals[g] if settled else given, notes, found)
+                )
+            prefix = f"for {group}: " if by else ""
+            faults += [prefix + fault for fault in found]
+            warnings += [prefix + note for note in notes]
+    faults.refuse()
+    return CalibrationPlan(step, parts, frame, warnings)
+
+
+def _given(
+    options: CalibrateOptions, table: Table, by: list[str], context: Context
+) -> TargetTable | None:
+    source: Any = options.targets
+    if source is None:
+        return None
+    if isinstance(source, Mapping) and not isinstance(source.get("path"), str | os.PathLike):
+        source = long_form(source)
+    return TargetTable(context.table(source, "targets"), table, by)
+
+
+def _frame(step: Step, survey: Microdata, context: Context) -> Table | None:
+    options = step.options
+    if options.frame is None:
+        frame = None if options.of_sample else survey.frame()
+    elif not (options.on or options.targets is not None):
+        raise SteelyardError("frame is given, but not on: the variables to take its totals of")
+    else:
+        refuse_weighted(frame := context.table(options.frame, "frame"))
+    for name, text in survey.recodes.items() if frame else ():
+        assert frame
+        with Faults():  # a recode of the survey's own answers has no place in the frame
+            frame = frame if frame.find(name) else derived(frame, {name: text})
+    return frame
+
+
+def _part(
+    step: Step,
+    survey: Microdata,
+    group: Group,
+    source: TargetTable | Goal | None,
+    warnings: list[str],
+    faults: Faults,
+) -> Part:
+    options, method = step.options, step.method
+    sample, weights = survey.table.take(group.rows), survey.weighting.weights
+    weights = weights if group.rows is None else weights[group.rows]
+    responded = _responded(options, sample)
+    own = None if responded is None else np.flatnonzero(responded)
+    respondents, own_weights = sample.take(own), weights if own is None else weights[own]
+    gathering = Gathering(
+        options, sample, weights, respondents, own_weights, survey.design_columns, warnings, faults
+    )
+    if isinstance(source, Goal):
+        goal = source
+    else:
+        given = source.targets(group.target_rows, options.on_missing, faults) if source else []
+        goal = gathering.goal(given, group.frame, getattr(method, "approximates", False))
+    _check_method(step, goal, faults)
+    skip, population = options.on_missing == "skip", group.frame
+    frame = None
+    if population is not None:
+        frame = Frame(lambda: gathering.frame_matrix or matrix(population, goal, skip))
+    encoded = sample if goal.of_sample else respondents
+    x = Auxiliaries.of(np.empty((len(encoded), 0)))
+    with faults:
+        x = frame.x if frame and encoded is population else matrix(encoded, goal, skip)
+    rows = _rows(step, respondents, x, faults)
+    if faults and not options.merge_below:
+        absent_levels(respondents, goal, faults)
+    faults.refuse()
+    if responded is not None:  # a nonrespondent borrows a respondent's values, which go unused
+        rows = rows.take(np.maximum(responded.cumsum() - 1, 0))
+        rows = attrs.evolve(rows, x=x) if goal.of_sample else rows
+    return Part(step, group.labels, group.rows, goal, rows, responded, frame, float(weights.sum()))
+
+
+def _check_method(step: Step, goal: Goal, faults: Faults) -> None:
+    if not (goal.targets or faults) and getattr(step.method, "meets_targets", True):
+        faults.append(f"{step.name} has nothing to calibrate to; give targets, or on with a frame")
+    if goal.ranges and "ranges" not in getattr(step.method, "uses", ()):
+        faults.append(
+            f"the targets have lower or upper limits, which {step.method_name} cannot use; "
+            "choose a method that can, or remove those columns"
+        )
+
+
+def _responded(options: CalibrateOptions, table: Table) -> Flags | None:
+    if options.respondent is None:
+        return None
+    flags = table.flags(options.respondent)
+    table.require(options.respondent, flags == flags, "every row must say whether it responded")
+    if not flags.any():
+        raise SteelyardError(f"{table.name}: no row is a respondent by {options.respondent}")
+    return flags == 1
+
+
+def _rows(step: Step, table: Table, x: Auxiliaries, faults: Faults) -> Rows:
+    options: CalibrateOptions = step.options
+    ratio: Any = OPEN
+    q: Floats | None = None
+    households: Integers | None = None
+    data: dict[str, Auxiliaries] = {}
+    with faults:
+        if isinstance(options.bounds, tuple):
+            ratio = tuple(
+                table.complete_numbers(end, "bound") if isinstance(end, str) else end
+                for end in options.bounds
+            )
+    with faults:
+        q = None if options.q is None else _positive(table, options.q)
+    with faults:
+        if options.same_within is not None:
+            households = table.ids(options.same_within, "group for same_within")
+    with faults:
+        data = _data(step, table)
+    return Rows(x, Limits(ratio, options.weight_bounds or OPEN), q, households, data)
+
+
+def _positive(table: Table, column: str) -> Floats:
+    q = table.complete_numbers(column, "q")
+    if not q.min() > 0:
+        raise SteelyardError(
+            f"{table.name}: q must be positive, but {column} is not in {table.rows(q <= 0, q)}"
+        )
+    return q
+
+
+def _data(step: Step, table: Table) -> dict[str, Auxiliaries]:
+    """The columns that the method's own options name."""
+    data: dict[str, Auxiliaries] = {}
+    for option in options_of(type(step.method)).values():  # type: ignore[arg-type]
+        given = option.reads and getattr(step.method, option.name)
+        if not given:
+            continue
+        names = table.expand([given] if isinstance(given, str) else given)
+        if option.reads == "numbers":
+            data[option.name] = Auxiliaries.of(
+                np.array([table.amounts_of(name) for name in names]).T
+            )
+        else:
+            kinds = table.select(step.options.categorical), table.select(step.options.numeric)
+            data[option.name] = encode(table, variables_of(table, names, *kinds))
+    return data

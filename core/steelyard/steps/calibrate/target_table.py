@@ -1,0 +1,204 @@
+"""Reading a table of targets in long form."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+import pandas as pd
+
+from steelyard.auxiliaries.variables import MISSING, Variable
+from steelyard.errors import Faults, SteelyardError, listing
+from steelyard.report.display import exact
+from steelyard.steps.calibrate.targets import Target
+from steelyard.tables.levels import label_of, texts_of
+from steelyard.tables.read import is_sum_word
+from steelyard.tables.table import Table
+
+_WHOLES = {"total": None, "percent": 100.0, "share": 1.0}
+_LIMITS = ("lower", "upper")
+_Columns = dict[str, list[float]]
+
+
+def long_form(targets: Mapping[str, Any]) -> pd.DataFrame:
+    """`{"sex": {"F": 510, "M": 490}, "income": 3e7}` as a table of targets."""
+
+    def joined(key: Any) -> Any:
+        return "*".join(map(label_of, key)) if isinstance(key, tuple) else key
+
+    rows = [
+        (joined(variable), joined(level), total)
+        for variable, totals in targets.items()
+        for level, total in (totals.items() if hasattr(totals, "items") else [("", totals)])
+    ]
+    return pd.DataFrame(rows, columns=["variable", "level", "total"], dtype=object)
+
+
+class TargetTable:
+    """The rows of a table of targets, checked against the survey's columns."""
+
+    def __init__(self, table: Table, survey: Table, by: Sequence[str]) -> None:
+        self.table, self.survey = table, survey
+        names = {name.casefold(): name for name in table.columns}
+        amounts = [name for name in (*_WHOLES, *_LIMITS) if name in names]
+        if not amounts or "variable" not in names:
+            raise SteelyardError(
+                f"{table.name} must have the columns variable, level and total (or percent, or "
+                f"share), but has {listing([repr(name) for name in table.columns], 8)}"
+            )
+        self.by = {name: found for name in by if (found := table.find(name))}
+        for key, name in names.items():
+            if key in ("variable", "level", "per", *amounts) or name in self.by.values():
+                continue
+            if key == "se":
+                raise SteelyardError(
+                    f"{table.name}: no calibrator can use the column se; remove it"
+                )
+            if survey.find(name) and len(set(texts_of(table.series(name)))) > 1:
+                raise SteelyardError(
+                    f"{table.name} has targets for each {name}; list it under by, or remove that "
+                    "column"
+                )
+            table.notes.append(f"{table.name}: did not use the column {name}")
+        self._variables, self._levels, self._pers = (
+            texts_of(table.series(names[key])) if key in names else [""] * len(table)
+            for key in ("variable", "level", "per")
+        )
+        self._values = {key: _numbers(table, names[key], key).tolist() for key in amounts}
+        self._fill_down()
+
+    def _fill_down(self) -> None:
+        """Merged cells name a variable only beside its first level."""
+        filled = False
+        for row in range(1, len(self._variables)) if "" in self._variables else ():
+            if not self._variables[row] and self._levels[row] and self._levels[row - 1]:
+                self._variables[row], filled = self._variables[row - 1], True
+        if filled:
+            self.table.notes.append(f"{self.table.name}: took each blank variable as the one above")
+
+    def targets(self, rows: Sequence[int], blanks: str, faults: Faults) -> list[Target]:
+        """The targets in these rows, leaving out those at fault."""
+        own: dict[tuple[str, str], list[int]] = {}
+        names = {
+            name: self._column(name, faults)
+            for name in dict.fromkeys(self._variables[row] for row in rows)
+        }
+        for row in rows:
+            if name := names[self._variables[row]]:
+                own.setdefault((name, self._pers[row]), []).append(row)
+        targets = []
+        for (name, per), places in own.items():
+            columns = {key: [column[row] for row in places] for key, column in self._values.items()}
+            labels = [self._levels[row] for row in places]
+            with faults:
+                try:
+                    target = self._target(name, labels, columns, blanks)
+                except ValueError as error:
+                    raise SteelyardError(f"{self.table.name}: {error}") from None
+                if per:
+                    variable = attrs.evolve(
+                        target.variable, per="*".join(self.survey.crossing(per))
+                    )
+                    target = attrs.evolve(target, variable=variable)
+                targets.append(target)
+        return targets
+
+    def _column(self, name: str, faults: Faults) -> str | None:
+        """A variable as the survey spells it."""
+        if name in self.survey.columns:
+            return name
+        if is_sum_word(name) and not self.survey.find(name):
+            self.table.notes.append(f"{self.table.name}: left out the row of sums named {name!r}")
+        elif not name:
+            faults.append(
+                f"{self.table.name}: a row has no variable; name one in every row, remove rows "
+                "of sums, and give a population size as the option population"
+            )
+        else:
+            with faults:
+                return "*".join(self.survey.crossing(name))
+        return None
+
+    def _target(self, name: str, labels: list[str], columns: _Columns, blanks: str) -> Target:
+        nothing = [math.nan] * len(labels)
+        lower, upper = (columns.pop(key, nothing) for key in _LIMITS)
+        if not (lower is upper or np.isnan([lower, upper]).all()):
+            return _ranged(name, labels, columns, lower, upper)
+        amount, values = _amounts(name, labels, columns or {"total": nothing})
+        for k in (0, len(labels) - 1) if len(labels) > 2 else ():
+            rest = math.fsum(values) - values[k]
+            may_be_sum = is_sum_word(labels[k]) or (not labels[k] and blanks != "level")
+            if may_be_sum and math.isclose(values[k], rest, rel_tol=0.005):
+                self.table.notes.append(f"{self.table.name}: left out the row of sums for {name}")
+                del labels[k], values[k]
+                break
+        if blanks != "refuse" and len(labels) > 1:
+            used = self.survey.crossed(self.survey.crossing(name)).labels
+            labels = [
+                MISSING
+                if label.casefold() in ("", "missing", MISSING) and label not in used
+                else label
+                for label in labels
+            ]
+        return _plain(name, labels, amount, values)
+
+
+def _numbers(table: Table, column: str, key: str) -> np.ndarray:
+    if key == "percent" and (series := table.series(column)).dtype.kind not in "fiu":
+        frame = table.frame.copy(deep=False)
+        frame[table.columns[column]] = series.astype("str").str.rstrip("% \u00a0")
+        table = attrs.evolve(table, frame=frame)
+    return table.numbers(column)
+
+
+def _amounts(name: str, labels: list[str], columns: _Columns) -> tuple[str, list[float]]:
+    """The first of total, percent and share that is filled for every level."""
+    for key, column in columns.items():
+        if not math.isnan(sum(column)):
+            return key, column
+    key, column = min(columns.items(), key=lambda item: np.isnan(item[1]).sum())
+    empty = [repr(label) for label, v in zip(labels, column, strict=True) if label and v != v]
+    raise ValueError(f"the {key} of {name} {listing(empty)}".strip() + " is missing; fill it in")
+
+
+def _plain(name: str, labels: list[str], amount: str, values: list[float]) -> Target:
+    totals = dict(zip(labels, values, strict=True))
+    for label, total in zip(labels, values, strict=True) if len(totals) < len(labels) else ():
+        if total != totals[label]:
+            raise ValueError(
+                f"{name} {label!r} is listed twice, as {exact(total)} and {exact(totals[label])}; "
+                "keep one"
+            )
+    if "" not in totals:
+        if min(values) < 0:
+            raise ValueError(
+                f"{name} {labels[values.index(min(values))]!r} has a negative {amount}"
+            )
+        return Target(Variable(name, list(totals)), list(totals.values()), _WHOLES[amount])
+    if len(totals) > 1:
+        raise ValueError(
+            f"{name} has a row with no level beside rows with one; fill it in or remove it"
+        )
+    if amount != "total":
+        raise ValueError(f"{name} has no level, so it is numeric and needs a total, not a {amount}")
+    return Target(Variable(name, None), [totals[""]])
+
+
+def _ranged(
+    name: str, labels: list[str], columns: _Columns, lower: list[float], upper: list[float]
+) -> Target:
+    """A row with a limit may lie anywhere within its limits; its total, if any, is only shown."""
+    given = columns.pop("total", [math.nan] * len(labels))
+    if len(set(labels)) < len(labels) or not np.isnan(list(columns.values())).all():
+        raise ValueError(f"{name} has lower or upper limits, so list each level once, as totals")
+    totals, ranges = [], []
+    for label, total, low, high in zip(labels, given, lower, upper, strict=True):
+        known = [end for end in (low, high) if not math.isnan(end)]
+        if low > high or total < low or total > high:
+            raise ValueError(f"{name} {label!r} must have lower, total and upper in that order")
+        totals.append(sum(known) / len(known) if known and math.isnan(total) else total)
+        ranges.append((np.fmax(low, -np.inf), np.fmin(high, np.inf)) if known else (total, total))
+    return attrs.evolve(
+        _plain(name, labels, *_amounts(name, labels, {"total": totals})), ranges=ranges
+    )

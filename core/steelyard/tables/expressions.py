@@ -1,0 +1,244 @@
+"""The small language of `where` and `derive`. It is parsed and interpreted here, never run as code.
+
+Numbers and conditions are float arrays, a condition holding 1 or 0. NaN is a blank, and stays one
+unless the answer would be the same whatever it held.
+"""
+
+import ast
+import functools
+import operator
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import attrs
+import numpy as np
+import pandas as pd
+
+from steelyard.errors import SteelyardError, suggestion
+from steelyard.numerics import Flags, Floats
+from steelyard.tables.levels import label_of, loose, natural
+from steelyard.tables.table import Table
+
+_MOST_CHARACTERS = 10_000
+_ARITHMETIC: dict[type, Callable[[Any, Any], Any]] = {
+    ast.Add: np.add,
+    ast.Sub: np.subtract,
+    ast.Mult: np.multiply,
+    ast.Div: np.divide,
+    ast.FloorDiv: np.floor_divide,
+    ast.Mod: np.mod,
+    ast.Pow: np.power,
+}
+_ORDER: dict[type, Callable[[Any, Any], Any]] = {
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+}
+_HINT = (
+    "use columns, numbers, 'text', == != < <= > >=, in, and, or, not, + - * /, min, max, missing "
+    "and a if b else c"
+)
+
+
+@attrs.frozen
+class _Column:
+    name: str
+
+
+def derived(table: Table, expressions: Mapping[str, str]) -> Table:
+    """The table with new columns. Each may use those before it."""
+    for name, text in expressions.items():
+        if table.find(name):
+            raise SteelyardError(
+                f"{table.name} already has a column {name!r}; derive it under another name"
+            )
+        reader = _Interpreter(table, text)
+        values, condition = reader.run()
+        if isinstance(values, _Column):
+            values = table.series(values.name).array
+        elif (values := np.broadcast_to(values, len(table))).dtype.kind != "f":
+            values = pd.array(values, dtype="str")
+        table = table.with_column(name, values, category=condition or values.dtype.kind != "f")
+    return table
+
+
+def selected(table: Table, text: str) -> Flags:
+    """The rows where a condition holds."""
+    reader = _Interpreter(table, text)
+    values = np.broadcast_to(reader.condition(reader.run()[0]), len(table))
+    if np.isnan(values).any():
+        table.notes.append(
+            f"{text!r} is blank for {table.rows(np.isnan(values))}, which are left out"
+        )
+    if not (values == 1).any():
+        raise SteelyardError(f"{text!r} holds in no row of {table.name}")
+    return values == 1
+
+
+class _Interpreter:
+    def __init__(self, table: Table, text: str) -> None:
+        self.table, self.text = table, text
+        self.quoted: dict[str, str] = {}
+
+    def fault(self, problem: str) -> SteelyardError:
+        return SteelyardError(f"in {self.text[:200]!r}: {problem}")
+
+    def run(self) -> tuple[Any, bool]:
+        """The value, and whether it is a condition."""
+        if len(self.text) > _MOST_CHARACTERS:
+            raise self.fault(f"it is longer than {_MOST_CHARACTERS:,} characters")
+
+        def placeholder(match: re.Match[str]) -> str:
+            if match[1] is None:
+                return match[0]
+            self.quoted[key := f"_column_{len(self.quoted)}"] = match[1]
+            return key
+
+        source = re.sub(
+            r"""'[^']*'|"[^"]*"|`([^`]*)`""", placeholder, " ".join(self.text.splitlines())
+        )
+        try:
+            node = ast.parse(source.strip(), mode="eval").body
+            with np.errstate(all="ignore"):
+                value = self.value(node)
+        except (SyntaxError, ValueError, OverflowError, RecursionError, MemoryError):
+            raise self.fault(
+                f"it cannot be read; {_HINT}. Put a name with spaces in `backticks`"
+            ) from None
+        asks = isinstance(node, ast.Call) and getattr(node.func, "id", "") == "missing"
+        negates = isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not)
+        return value, asks or negates or isinstance(node, ast.Compare | ast.BoolOp)
+
+    def value(self, node: ast.expr) -> Any:
+        match node:
+            case ast.Constant(str(text)):
+                return text
+            case ast.Constant(int(number) | float(number)):
+                return np.float64(number)
+            case ast.Name(word) if word in ("true", "false") and not self.table.find(word):
+                return np.float64(word == "true")
+            case ast.Name(name):
+                return _Column(self.table.column(self.quoted.get(name, name)))
+            case ast.UnaryOp(ast.USub(), operand):
+                return -self.number(self.value(operand))
+            case ast.UnaryOp(ast.Not(), operand):
+                return 1 - self.condition(self.value(operand))
+            case ast.BinOp(left, op, right) if type(op) in _ARITHMETIC:
+                found = _ARITHMETIC[type(op)](
+                    *(self.number(self.value(side)) for side in (left, right))
+                )
+                return np.where(np.isfinite(found), found, np.nan)
+            case ast.BoolOp(op, values):
+                return _joined(
+                    [self.condition(self.value(v)) for v in values], isinstance(op, ast.Or)
+                )
+            case ast.Compare(left, ops, rest):
+                pairs = zip([left, *rest], ops, rest, strict=False)
+                return _joined([self.compare(self.value(a), op, b) for a, op, b in pairs], False)
+            case ast.IfExp(test, body, other):
+                return self.choice(
+                    self.condition(self.value(test)), self.value(body), self.value(other)
+                )
+            case ast.Call(ast.Name("min" | "max" as name), [_, _, *_] as values, []):
+                numbers = (self.number(self.value(value)) for value in values)
+                return functools.reduce(np.minimum if name == "min" else np.maximum, numbers)
+            case ast.Call(ast.Name("missing"), [ast.Name() as name], []):
+                return 1.0 * (self.table.levels(self.value(name).name).codes < 0)
+        raise self.fault(f"{ast.unparse(node)[:60]!r} is not allowed; {_HINT}")
+
+    def number(self, value: Any) -> Floats:
+        if isinstance(value, _Column):
+            return self.table.numbers(value.name)
+        if np.asarray(value).dtype.kind != "f":
+            raise self.fault("text is used as a number")
+        return value
+
+    def condition(self, value: Any) -> Floats:
+        if isinstance(value, _Column):
+            return self.table.flags(value.name)
+        values = self.number(value)
+        if not (np.isin(values, (0, 1)) | np.isnan(values)).all():
+            raise self.fault("a number is used as a condition; compare it with something")
+        return values
+
+    def words(self, value: Any) -> Any:
+        """Text, with None for a blank."""
+        if isinstance(value, _Column):
+            levels = self.table.levels(value.name)
+            return np.array([*levels.labels, None], dtype=object)[levels.codes]
+        if np.asarray(value).dtype.kind == "f":
+            return np.vectorize(lambda v: None if v != v else label_of(v), [object])(value)
+        return np.asarray(value, dtype=object)
+
+    def is_text(self, value: Any) -> bool:
+        try:
+            self.number(value)
+        except SteelyardError:
+            return True
+        return False
+
+    def choice(self, test: Floats, yes: Any, no: Any) -> Any:
+        if self.is_text(yes) or self.is_text(no):
+            return np.where(test == 1, self.words(yes), np.where(test == 0, self.words(no), None))
+        return np.where(test == 1, self.number(yes), np.where(test == 0, self.number(no), np.nan))
+
+    def compare(self, left: Any, op: ast.cmpop, node: ast.expr) -> Floats:
+        if isinstance(op, ast.In | ast.NotIn):
+            if not (isinstance(node, ast.List | ast.Tuple | ast.Set) and node.elts):
+                raise self.fault("in needs a list, as in region in ['North', 'East']")
+            found = _joined([self.equal(left, self.value(item)) for item in node.elts], True)
+            return found if isinstance(op, ast.In) else 1 - found
+        right = self.value(node)
+        if isinstance(op, ast.Eq | ast.NotEq):
+            return (
+                self.equal(left, right) if isinstance(op, ast.Eq) else 1 - self.equal(left, right)
+            )
+        if type(op) not in _ORDER:
+            raise self.fault("is does not compare; use == or missing(column)")
+        if isinstance(left, _Column) and isinstance(right, str):
+            return self.by_level(left, self.in_order(left, _ORDER[type(op)], right))
+        a, b = self.number(left), self.number(right)
+        return np.where(np.isnan(a + b), np.nan, _ORDER[type(op)](a, b))
+
+    def in_order(self, column: _Column, order: Callable[[Any, Any], bool], text: str) -> list[bool]:
+        """Text has an order that can be relied on only when it starts with a year."""
+        labels = self.table.levels(column.name).labels
+        if not all(re.match(r"\d{4}\D", label) for label in [text, *labels]):
+            raise self.fault(
+                f"{column.name} can be ordered against text only as dates like '2024-03'; use in"
+            )
+        return [order(natural(label), natural(text)) for label in labels]
+
+    def by_level(self, column: _Column, answers: list[bool]) -> Floats:
+        return np.array([*answers, np.nan])[self.table.levels(column.name).codes]
+
+    def equal(self, left: Any, right: Any) -> Floats:
+        if isinstance(right, _Column) and not isinstance(left, _Column):
+            left, right = right, left
+        if not (self.is_text(right) or self.is_text(left)):
+            a, b = self.number(left), self.number(right)
+            return np.where(np.isnan(a + b), np.nan, a == b)
+        if not (isinstance(left, _Column) and isinstance(right, str | float)):
+            a, b = self.words(left), self.words(right)
+            return np.where(pd.isna(a) | pd.isna(b), np.nan, a == b)
+        wanted = label_of(right)
+        spellings = [self.table.levels(left.name, as_codes).labels for as_codes in (False, True)]
+        for key in (str, loose):
+            for labels in spellings:
+                if any(answers := [key(label) == key(wanted) for label in labels]):
+                    return self.by_level(left, answers)
+        hint = suggestion(wanted, spellings[0])
+        if hint.startswith("did you mean") and not any(map(str.isdigit, wanted)):
+            raise self.fault(f"{left.name} is never {wanted!r}; {hint}")
+        self.table.notes.append(f"in {self.text!r}: {left.name} is never {wanted!r}; {hint}")
+        return self.by_level(left, answers)
+
+
+def _joined(conditions: list[Floats], either: bool) -> Floats:
+    """`or` if `either`, else `and`."""
+    deciding = float(either)
+    decided = functools.reduce(np.logical_or, (values == deciding for values in conditions))
+    blank = functools.reduce(np.logical_or, map(np.isnan, conditions))
+    return np.where(decided, deciding, np.where(blank, np.nan, 1 - deciding))

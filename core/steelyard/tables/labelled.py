@@ -1,0 +1,83 @@
+"""SPSS, Stata and SAS files. Cells keep their codes, and the labels go in a codebook."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyreadstat
+
+from steelyard.errors import SteelyardError
+from steelyard.tables.options import FileOptions
+from steelyard.tables.origin import Codebook
+
+_FAULTS = (pyreadstat.ReadstatError, pyreadstat.PyreadstatError)
+
+
+def read_labelled(path: Path, file: FileOptions) -> tuple[pd.DataFrame, Codebook]:
+    settings: dict[str, Any] = {"encoding": file.encoding, "dates_as_pandas_datetime": True}
+    suffix = path.suffix.lower()
+    if suffix in (".sav", ".zsav"):
+        settings["user_missing"] = True  # they stay in the data, and count as blanks
+    if suffix == ".sas7bdat" and (catalog := path.with_suffix(".sas7bcat")).exists():
+        labels = pyreadstat.read_sas7bcat(catalog, encoding=file.encoding)[1].value_labels
+    else:
+        labels = {}
+    read = {
+        ".dta": pyreadstat.read_dta,
+        ".sas7bdat": pyreadstat.read_sas7bdat,
+        ".xpt": pyreadstat.read_xport,
+    }
+    try:
+        frame, meta = read.get(suffix, pyreadstat.read_sav)(path, **settings)
+    except _FAULTS as error:
+        raise SteelyardError(f"cannot read {file.path}: {error}") from None
+    values = {name: labels[f] for name, f in meta.variable_to_label.items() if f in labels}
+    values |= meta.variable_value_labels
+    for name in frame.columns[frame.dtypes == object]:  # noqa: E721
+        frame[name] = frame[name].infer_objects()  # Stata's whole numbers with blanks
+    return frame, Codebook(
+        {name: list(pairs.items()) for name, pairs in values.items()},
+        {name: title for name, title in meta.column_names_to_labels.items() if title},
+        {
+            name: [(r["lo"], r["hi"]) for r in ranges]
+            for name, ranges in meta.missing_ranges.items()
+        },
+    )
+
+
+def write_labelled(frame: pd.DataFrame, codebook: Codebook, path: Path) -> None:
+    frame = frame.rename(columns=str).apply(_plain)
+    labels = {name: dict(pairs) for name, pairs in codebook.values.items() if name in frame}
+    titles = {name: title for name, title in codebook.titles.items() if name in frame}
+    try:
+        if path.suffix == ".sav":
+            missing = {
+                name: [low if low == high else {"lo": low, "hi": high} for low, high in ranges]
+                for name, ranges in codebook.missing.items()
+                if name in frame
+            }
+            pyreadstat.write_sav(
+                frame,
+                path,
+                column_labels=titles,
+                variable_value_labels=labels,
+                missing_ranges=missing,
+            )
+        else:  # Stata labels only whole numbers
+            whole = {
+                name: {int(code): label for code, label in pairs.items()}
+                for name, pairs in labels.items()
+                if all(not isinstance(code, str) and code % 1 == 0 for code in pairs)
+            }
+            pyreadstat.write_dta(frame, path, column_labels=titles, variable_value_labels=whole)
+    except _FAULTS as error:
+        raise ValueError(str(error)) from None
+
+
+def _plain(column: pd.Series) -> pd.Series:
+    """Floats, dates or text: what both formats hold exactly."""
+    if column.dtype.kind in "iu" and (column.abs() >= 2**53).any():
+        return column.astype("str")
+    if column.dtype.kind in "fiub":
+        return column.astype(float)
+    return column if column.dtype.kind == "M" else column.astype("str").fillna("")

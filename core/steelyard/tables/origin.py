@@ -1,0 +1,68 @@
+"""What is known of a table beyond its cells."""
+
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from steelyard.options import build
+from steelyard.tables.options import FileOptions
+
+
+@attrs.frozen
+class Codebook:
+    """By column: the labels of its codes, its own label, and the ranges that mean a blank."""
+
+    values: dict[str, list[tuple[Any, str]]] = attrs.Factory(dict)
+    titles: dict[str, str] = attrs.Factory(dict)
+    missing: dict[str, list[tuple[Any, Any]]] = attrs.Factory(dict)
+
+    def __bool__(self) -> bool:
+        return bool(self.values or self.titles or self.missing)
+
+
+@attrs.frozen
+class Origin:
+    file: FileOptions | None = None
+    path: Path | None = None
+    digest: str | None = None
+    separator: str = ","
+    codebook: Codebook = attrs.Factory(Codebook)
+    derived: dict[str, bool] = attrs.Factory(
+        dict
+    )  # our own columns, and whether each is a category
+
+    def stored(self) -> dict[str, Any]:
+        """What is needed to read the table's cells again, once they are saved as they stand."""
+        file = self.file and {
+            key: getattr(self.file, key) for key in ("decimal", "thousands", "missing")
+        }
+        return {
+            "file": file,
+            "separator": self.separator,
+            "codebook": attrs.asdict(self.codebook),
+            "derived": self.derived,
+        }
+
+    @classmethod
+    def restored(cls, stored: dict[str, Any], name: str) -> "Origin":
+        book = Codebook(**stored["codebook"])
+        missing: dict[str, Any] = {  # JSON holds an open end as text
+            key: [
+                tuple(float(end) if end in ("inf", "-inf") else end for end in pair)
+                for pair in pairs
+            ]
+            for key, pairs in book.missing.items()
+        }
+        file = build(FileOptions, {"path": name, **(stored["file"] or {})}, name)
+        return cls(
+            file,
+            None,
+            None,
+            stored["separator"],
+            attrs.evolve(book, missing=missing),
+            stored["derived"],
+        )
+
+
+NOWHERE = Origin()
