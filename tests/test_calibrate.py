@@ -123,6 +123,31 @@ def test_a_variable_far_from_zero_is_not_mistaken_for_the_constant(survey, targe
     assert far.weights.to_numpy() == pytest.approx(near.weights.to_numpy(), rel=1e-5)
 
 
+def test_a_loose_tolerance_accepts_more_but_still_calibrates(survey, targets):
+    tight, loose = (
+        sy.calibrate(survey, targets=targets, weight="w", tolerance=t) for t in (1e-8, 0.5)
+    )
+    assert loose.weights.equals(tight.weights)
+
+
+def test_a_sample_is_not_taken_for_a_frame_nor_a_frame_for_another_population(frame):
+    drawn = sy.sample(frame, n=500, seed=1)
+    with pytest.raises(sy.SteelyardError, match="not the whole population"):
+        sy.calibrate(frame.head(99), on="tenure", frame=drawn)
+    with pytest.raises(sy.SteelyardError, match="not the whole population"):
+        sy.sample(drawn.data, n=10)
+    with pytest.raises(sy.SteelyardError, match="has 62,041 rows"):
+        sy.calibrate(drawn, on="income", population=70_000)
+
+
+def test_household_numbers_that_restart_are_refused_until_crossed(survey, targets):
+    data = survey.assign(area=np.arange(120) // 60, home=np.arange(120) % 60 // 2)
+    options = {"targets": targets, "strata": "area", "cluster": "home"}
+    with pytest.raises(sy.SteelyardError, match='same_within = "area.home"'):
+        sy.calibrate(data, same_within="home", **options)
+    assert sy.calibrate(data, same_within="area*home", **options).weights.nunique() > 6
+
+
 def test_a_total_of_zero_is_met(survey, targets):
     data = survey.assign(change=survey.hours - 22)
     weights = sy.calibrate(data, targets=targets | {"change": 0}, weight="w").weights

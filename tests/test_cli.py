@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import steelyard as sy
-from steelyard.steps.calibrate.targets import long_form
+from steelyard.steps.calibrate.target_table import long_form
 
 STUDY = """
 [weighting]
@@ -128,7 +128,7 @@ def test_python_functions_show_their_options_and_suggest_them(survey):
 def test_the_bundled_example_runs_where_it_is_copied(cli):
     assert cli("example households here").exit_code == 0
     assert cli("run here/households.toml --out out").exit_code == 0
-    names = {"sample.csv", "calibrate.csv", "estimate.csv", "report.json"}
+    names = {"sample.csv", "calibrate.csv", "estimate.csv", "report.html", "report.json"}
     assert {path.name for path in Path("out").iterdir()} == names
     Path("here/households.toml").write_text("mine")
     assert "already exists" in cli("example households here").stderr

@@ -92,6 +92,21 @@ def test_a_baseline_that_always_fails_does_not_hide_the_rest(study):
         sy.compare(study)
 
 
+def test_a_baseline_that_often_fails_does_not_decide_among_the_rest(study):
+    study["compare"]["calibrate"] = [{"method": "logit", "bounds": [0.93, 1.07]}, "none", "raking"]
+    assert "raking is best" in sy.compare(study).verdict
+
+
+def test_the_winner_does_not_depend_on_the_order_of_entries(study, frame):
+    study["sample"]["data"] = frame.assign(centred=frame.income - frame.income.mean())
+    study["estimate"] = {"mean": ["centred", "id", "seed_id"]}
+    entries = [{"on": ["centred", "id"]}, {"on": "centred"}, {"on": "centred", "method": "chi2"}]
+    for order in (entries, entries[::-1]):
+        result = sy.compare(study, {"compare.calibrate": order})
+        assert result.diagnostics["ranking"]["rank"].tolist() == [1, 2, 2]
+        assert "leaves out the mean of centred" in result.warnings[0]
+
+
 def test_domains_that_a_sample_misses_are_counted(study, frame):
     study["estimate"] |= {"by": "persons", "quantile": "income", "proportion": "tenure"}
     result = sy.compare(study)

@@ -149,7 +149,7 @@ def test_cluster_labels_count_only_within_their_stratum(survey):
         ({}, "say what to estimate"),
         ({"mean": "spend", "at": 0.5}, "no quantile"),
         ({"quantile": "spend", "at": 50}, "below 1"),
-        ({"mean": "spend", "replicates": 50}, "for the jackknife"),
+        ({"mean": "spend", "replicates": 50}, "need a variance"),
         ({"mean": "spend", "fpc": "w"}, "varies within the sample"),
         ({"mean": "spend", "fpc": "fraction"}, "population count, not a fraction"),
         ({"mean": "spend", "cluster": ["sex", "age"], "fpc": "fraction"}, "2 stages but 1 fpc"),

@@ -1,6 +1,10 @@
 """Results appear whole or not at all, and never replace anyone else's file."""
 
+import itertools
 import json
+import os
+import subprocess
+import sys
 
 import pandas as pd
 import pytest
@@ -35,10 +39,16 @@ def test_a_later_run_replaces_its_own_files_and_keeps_the_rest(tmp_path, weighte
     (tmp_path / "notes.txt").write_text("mine")
     for result in (weighted, sy.estimate(survey, mean="spend"), weighted):
         result.save(tmp_path)
-    assert set(contents(tmp_path)) == {"notes.txt", "calibrate.csv", "estimate.csv", "report.json"}
+    assert set(contents(tmp_path)) == {
+        "notes.txt",
+        "calibrate.csv",
+        "estimate.csv",
+        "report.json",
+        "report.html",
+    }
     report = json.loads((tmp_path / "report.json").read_text())
     assert (list(report["files"]), list(report["earlier_files"])) == (
-        ["calibrate.csv"],
+        ["calibrate.csv", "report.html"],
         ["estimate.csv"],
     )
 
@@ -63,18 +73,56 @@ def test_an_input_is_never_replaced(tmp_path, weighted):
 
 
 def test_a_failed_write_leaves_nothing_behind(tmp_path, weighted, monkeypatch):
-    def full(frame, path):
+    def full(frame, codebook, path):
         path.write_text("half")
         raise OSError(28, "No space left on device")
 
     weighted.save(tmp_path / "old")
     before = contents(tmp_path / "old")
-    monkeypatch.setattr("steelyard.report.folder.write_csv", full)
+    monkeypatch.setattr("steelyard.report.folder.write_table", full)
     for name in ("old", "new"):
         with pytest.raises(sy.SteelyardError, match="No space left"):
             weighted.save(tmp_path / name)
     assert [path.name for path in tmp_path.iterdir()] == ["old"]
     assert contents(tmp_path / "old") == before
+
+
+@pytest.mark.parametrize("failing", range(2, 8))
+def test_a_move_that_fails_puts_back_what_was_there(
+    tmp_path, weighted, survey, monkeypatch, failing
+):
+    weighted.save(tmp_path / "out")
+    before, count, replace = contents(tmp_path / "out"), itertools.count(1), os.replace
+
+    def unreliable(source, target):
+        if next(count) == failing:
+            raise OSError(28, "No space left on device")
+        replace(source, target)
+
+    monkeypatch.setattr(os, "replace", unreliable)
+    with pytest.raises(sy.SteelyardError, match="No space left"):
+        sy.calibrate(survey, population=5).save(tmp_path / "out")
+    assert contents(tmp_path / "out") == before
+
+
+KILLED = """
+import itertools, os, sys, pandas as pd, steelyard as sy
+result = sy.calibrate(pd.DataFrame({"y": [1, 2]}), population=8)
+count, replace = itertools.count(1), os.replace
+os.replace = lambda *paths: os._exit(9) if next(count) == int(sys.argv[2]) else replace(*paths)
+result.save(sys.argv[1])
+"""
+
+
+@pytest.mark.parametrize(("moves", "total"), [(1, 6), (3, 12), (7, 12)])
+def test_a_killed_run_leaves_the_old_results_or_the_new(tmp_path, moves, total):
+    sy.calibrate(pd.DataFrame({"y": [1, 2]}), population=4).save(tmp_path / "out")
+    assert (
+        subprocess.run([sys.executable, "-c", KILLED, tmp_path / "out", str(moves)]).returncode == 9
+    )
+    result = sy.estimate(tmp_path / "out", total="y")
+    assert result.data["estimate"].item() == total
+    assert len(result.save(tmp_path / "out")) == 4
 
 
 def test_the_report_is_strict_json_with_the_whole_chain(tmp_path, survey, targets):

@@ -9,7 +9,7 @@ import pytest
 CASES = sorted((Path(__file__).parent / "pitfalls").glob("*/case.json"))
 
 
-def study_for(folder, case):
+def study_for(folder, case, **changes):
     options = {key: value for key, value in case["options"].items() if key != "id"}
     statistic = (
         {options.pop("statistic"): options.pop("variable")} if "statistic" in options else {}
@@ -17,13 +17,23 @@ def study_for(folder, case):
     options["data"] = str(folder / "data.csv")
     steps = {"estimate": options | statistic}
     if (folder / "targets.csv").exists():
-        steps = {"calibrate": options | {"targets": str(folder / "targets.csv")}}
+        steps = {"calibrate": options | {"targets": str(folder / "targets.csv")} | changes}
         steps |= {"estimate": statistic} if statistic else {}
     return "\n".join(
         line
         for name, table in steps.items()
         for line in [f"[{name}]", *(f"{key} = {json.dumps(value)}" for key, value in table.items())]
     )
+
+
+@pytest.mark.parametrize("method", ["chi2", "mem", "ridge", "pc", "constrained"])
+@pytest.mark.parametrize("path", CASES[:8], ids=lambda path: path.parent.name)
+def test_the_rules_hold_for_every_method(path, method, cli):
+    case = json.loads(path.read_text())
+    Path("study.toml").write_text(study_for(path.parent, case, method=method))
+    done = cli("run study.toml")
+    assert done.exit_code == (case["expect"]["outcome"] == "refusal")
+    assert all(word.lower() in done.output.lower() for word in case["expect"]["message_names"])
 
 
 @pytest.mark.parametrize("path", CASES, ids=lambda path: path.parent.name)

@@ -64,7 +64,7 @@ def test_another_way_of_saving_gives_the_same_result(tmp_path, content, file):
         (CLEAN.replace("1200", '"1,200"'), "row 3: '1,200'.*thousands"),
         ("code;town;y;w\n1;a;41.250;1\n2;b;7;1\n", "decimals or thousands"),
         ("code;town;y;w\n1;a;41,250;1\n2;b;7;1\n", "decimals or thousands"),
-        (CLEAN + "Total,,1207.75,\n", "w is missing in 1 row"),
+        (CLEAN + "Total,,1207.75,\n", "row 5 looks like a row of sums"),
         ("code,town,y,w\n", "no rows"),
         ("", "data.csv"),
     ],

@@ -1,5 +1,5 @@
-# Writes two_stage.csv, a sample of the example's ACS households, and r_answers.json, what R survey
-# makes of it. From the top of the checkout: Rscript tests/data/r_answers.R
+# Writes two_stage.csv, a sample of the example's ACS households, and what R survey makes of it, in
+# r_answers.json and r_more.json. From the top of the checkout: Rscript tests/data/r_answers.R
 suppressMessages({library(survey); library(jsonlite)})
 set.seed(1)
 frame <- read.csv("examples/data/acs_frame.csv.gz", colClasses = c(tract = "character"))
@@ -90,3 +90,30 @@ for (w in c("none", "chi2", "raking", "logit")) {
 lines <- sprintf('"%s": %s', names(cases), vapply(cases, toJSON, "", auto_unbox = TRUE, digits = I(12)))
 writeLines(c(sprintf('{"source": "R survey %s", "cases": {', packageVersion("survey")), paste(lines, collapse = ",\n"), "}}"),
            "tests/data/r_answers.json")
+
+# Subpopulations, differences, strata of one unit, and replicate weights supplied in the file.
+row <- function(result) list(estimate = unname(c(coef(result))), se = unname(c(SE(result))))
+raked <- weightings$raking$apply(designs$stages$r)
+gap <- function(design, f, ...) svycontrast(svyby(~income, ~dwelling, design, f, covmat = TRUE, ...), c(single = 1, multi = -1))
+more <- list(
+  where = row(svymean(~income, subset(raked, persons > 1 & head_age != "65+"))),
+  difference = row(gap(designs$stages$r, svymean)),
+  replicated_difference = row(gap(weightings$raking$apply(as.svrepdesign(designs$clusters$r, type = "JKn")), svymean)))
+drawn$stratum <- ifelse(drawn$zone %in% unique(drawn$zone)[1:2], drawn$zone, drawn$county)
+for (rule in c("certainty", "adjust", "average")) {
+  options(survey.lonely.psu = rule)
+  more[[rule]] <- row(svytotal(~income, svydesign(~zone, strata = ~stratum, weights = ~weight, data = drawn)))
+}
+# Made-up replicate weights that Python can make too, about one in twenty of them negative.
+made <- drawn$weight * (1 + 1.01 * sin(outer(seq_len(nrow(drawn)), 1:20, function(i, r) i * i * r + r)))
+for (type in c("ACS", "bootstrap", "Fay")) for (w in c("none", "chi2", "raking")) {
+  # R's linear calibration takes the weights' square roots, so here it is done by its formula.
+  x <- model.matrix(~tenure + persons, drawn)
+  linear <- function(d) if (w != "chi2") d else
+    c(d * (1 + x %*% solve(crossprod(x, d * x), colSums(model.matrix(~tenure + persons, frame)) - colSums(d * x))))
+  supplied <- suppressWarnings(svrepdesign(data = drawn, weights = linear(drawn$weight), repweights = apply(made, 2, linear),
+                                           type = type, rho = if (type == "Fay") 0.3, mse = type == "ACS"))
+  if (w == "raking") supplied <- rake(supplied, list(~tenure, ~size), list(xtabs(~tenure, frame), xtabs(~size, frame)), list(maxit = 500, epsilon = 1e-13))
+  more[[paste(type, w, sep = "-")]] <- row(svymean(~income, supplied))
+}
+writeLines(toJSON(more, auto_unbox = TRUE, digits = I(12), pretty = TRUE), "tests/data/r_more.json")
