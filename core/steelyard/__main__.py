@@ -1,3 +1,3 @@
-from steelyard.cli.main import main
+from steelyard.cli.main import start
 
-main(prog_name="steelyard")
+start()

@@ -4,6 +4,7 @@ import os
 import secrets
 import zlib
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -48,8 +49,9 @@ class Context:
             self._seed = secrets.randbits(32)
         return self._seed
 
-    def rng(self, step: str, replicate: int = 0, *more: int) -> np.random.Generator:
-        return stream(self.seed, step, replicate, *more)
+    def streams(self, step: str, *replicate: int) -> Callable[..., np.random.Generator]:
+        """`stream` for a step. It holds no reference to this run, whose results may keep it."""
+        return partial(stream, self.seed, step, *replicate)
 
     def resolve(self, source: Any, role: str) -> Result | Table:
         """The earlier result or the table that an option names."""

@@ -1,5 +1,6 @@
 """The `steelyard` command. Exit status: 0 done, 1 refused or failed, 2 wrong usage."""
 
+import gc
 from typing import Any
 
 import click
@@ -42,3 +43,14 @@ for command in (
     catalogue.example,
 ):
     main.add_command(command)
+
+
+def start() -> None:
+    """The program's entry point."""
+    # Searching the libraries' objects for cycles, while they load and again at exit, would take
+    # over a third of a usual run.
+    gc.set_threshold(100_000)
+    try:
+        main(prog_name="steelyard")
+    finally:
+        gc.freeze()

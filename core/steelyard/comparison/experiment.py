@@ -39,7 +39,7 @@ class Experiment:
             first = s * len(self.chains)
             started = time.perf_counter()
             try:
-                drawn = sampler.run(context.rng(sampler.step.name, r))
+                drawn = sampler.run(context.streams(sampler.step.name)(r))
             except SteelyardError as error:
                 for c in range(first, first + len(self.chains)):
                     tally.fail(c, error)
@@ -50,8 +50,8 @@ class Experiment:
                 try:
                     weighting = drawn
                     for plan in chain:
-                        weighting, _ = plan.run(weighting, partial(context.rng, plan.step.name, r))
-                    streams = partial(context.rng, STREAM, r)
+                        weighting, _ = plan.run(weighting, context.streams(plan.step.name, r))
+                    streams = context.streams(STREAM, r)
                     found = self.estimator.run(choose(self.estimator.options, weighting, streams))
                 except SteelyardError as error:
                     tally.fail(c, error)

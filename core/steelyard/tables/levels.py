@@ -42,21 +42,20 @@ class Levels:
         return Levels(lookup[self.codes], [self.labels[code] for code in used], sort)
 
 
-def levels_of(column: pd.Series, missing: Collection[str] = ()) -> Levels:
-    array = column.array
-    if isinstance(array, pd.Categorical):
-        return _tidied(array.codes, _values(array.categories.array), missing, ordered=True)
-    if isinstance(column.dtype, np.dtype) and column.dtype.kind == "i":
-        values = column.to_numpy()
-        if values.min() >= 0 and (top := int(values.max())) <= 32 + len(values) // 64:
-            return _tidied(values, range(top + 1), missing, ordered=True)  # already codes
-    codes, uniques = array.factorize()
+def levels_of(cells: Any, missing: Collection[str] = ()) -> Levels:
+    """From a numpy or pandas array."""
+    if isinstance(cells, pd.Categorical):
+        return _tidied(cells.codes, _values(cells.categories.array), missing, ordered=True)
+    whole = isinstance(cells, np.ndarray) and cells.dtype.kind == "i" and cells.min() >= 0
+    if whole and (top := int(cells.max())) <= 32 + len(cells) // 64:
+        return _tidied(cells, range(top + 1), missing, ordered=True)  # already codes
+    codes, uniques = pd.factorize(cells)
     return _tidied(codes, _values(uniques), missing, ordered=False)
 
 
-def texts_of(column: pd.Series) -> list[str]:
+def texts_of(cells: Any) -> list[str]:
     """Each cell's label, and an empty one for a blank."""
-    return [label_of(v) if isinstance(v, str) or pd.notna(v) else "" for v in _values(column.array)]
+    return [label_of(v) if isinstance(v, str) or pd.notna(v) else "" for v in _values(cells)]
 
 
 def _values(array: Any) -> list[Any]:

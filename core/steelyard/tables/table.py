@@ -116,15 +116,26 @@ class Table:
             series = series.mask(series.between(low, high))
         return series
 
+    def cells(self, name: str) -> Any:
+        """The array inside `series`, to read and not to keep.
+
+        Building the Series would take a quarter of the time of weighting a usual poll.
+        """
+        name = self.column(name)
+        if name in self.origin.codebook.missing or not hasattr(self.frame, "_get_column_array"):
+            return self.series(name).array
+        return self.frame._get_column_array(self.frame.columns.get_loc(self.columns[name]))
+
     def levels(self, name: str, as_codes: bool = False) -> Levels:
         """A column as categories, named by their value labels if it has them."""
+        name = self.column(name)
         try:
-            levels = levels_of(self.series(name), self._missing(name))
+            levels = levels_of(self.cells(name), self._missing(name))
         except (TypeError, pa.ArrowException):
             raise SteelyardError(
                 f"{self.name}: {name} holds lists or the like, not labels"
             ) from None
-        if not (pairs := self.origin.codebook.values.get(self.column(name))):
+        if not (pairs := self.origin.codebook.values.get(name)):
             return levels
         levels = levels.compact()
         return (
@@ -166,11 +177,12 @@ class Table:
 
     def numbers(self, name: str) -> Floats:
         """A column's numbers, read-only, with NaN for a blank."""
-        series, missing = self.series(name), self._missing(name)
-        if series.dtype.kind in "fiub" and not missing:
-            plain = isinstance(series.dtype, np.dtype)
-            values = series.to_numpy() if plain else series.to_numpy(float, na_value=np.nan)
-            values = np.ascontiguousarray(values, dtype=float)
+        cells, missing = self.cells(name), self._missing(name)
+        if cells.dtype.kind in "fiub" and not missing:
+            plain = isinstance(cells, np.ndarray)
+            values = np.ascontiguousarray(
+                cells if plain else cells.to_numpy(float, na_value=np.nan), dtype=float
+            )
             if np.isinf(values).any():
                 raise SteelyardError(
                     f"{self.name}: {name} is infinite in {self.rows(np.isinf(values))}; mend it"
@@ -178,7 +190,7 @@ class Table:
             return frozen(values)
         key = self.column(name)
         if key not in self._parsed:
-            self._parsed[key] = frozen(self._parse(key, series, missing))
+            self._parsed[key] = frozen(self._parse(key, self.series(name), missing))
         return self._parsed[key]
 
     def plain_matrix(self, names: Sequence[str]) -> Floats | None:

@@ -14,10 +14,14 @@ def sweep(problem: sy.CalibrationProblem) -> sy.Floats | None:
     if blocks is None or problem.x.numeric.size or problem.q is not None or not problem.x.levels:
         return None
     weights = problem.weights.copy()
-    _sweep(*blocks, problem.totals, problem.aim / 2, weights)
-    if not problem.misses(weights).max() <= problem.aim:
-        return None
-    if np.all((lower <= 0) & (upper == np.inf)):
+    # The kernel knows the miss before its last sweep, which usually gains a digit more.
+    for threshold in (4 * problem.aim, problem.aim / 2):
+        settled = _sweep(*blocks, problem.totals, threshold, weights)
+        if problem.misses(weights).max() <= problem.aim:
+            break
+        if not settled or threshold < problem.aim:
+            return None
+    if not problem.bounded:
         return weights
     ratios = weights / problem.weights  # bounds that do not bind change nothing
     return weights if np.all((lower <= ratios) & (ratios <= upper)) else None
@@ -31,7 +35,7 @@ def _sweep(
     totals: sy.Floats,
     tolerance: float,
     weights: sy.Floats,
-) -> None:
+) -> bool:
     """Fit each block's small table in turn, and extrapolate between sweeps (Anderson, 1965).
 
     `logs` are the levels' log factors, and `applied` those that `weights` already hold. The rows
@@ -84,6 +88,7 @@ def _sweep(
     for block in range(blocks):
         if behind[block]:
             _catch_up(weights, cells[block], _due(columns, starts, block, logs, applied, True))
+    return worst <= tolerance
 
 
 @sy.kernel

@@ -70,7 +70,8 @@ def describe(
         "zero_target": answered - weighted,
     }
     effective = weights.sum() ** 2 / (weights @ weights)
-    counts, edges = np.histogram(weights[weights != 0], _edges(weights[weights != 0]))
+    given = weights[weights != 0]
+    counts, edges = np.histogram(given, _BINS, _ends(given))
     diagnostics |= {
         "rows": pd.DataFrame([rows | {"effective_n": effective, "deff": weighted / effective}]),
         "distribution": pd.DataFrame({"from": edges[:-1], "to": edges[1:], "rows": counts}),
@@ -86,10 +87,10 @@ def describe(
     return [*summary, spread.drop(columns=unused)], diagnostics
 
 
-def _edges(weights: Floats) -> Floats:
+def _ends(weights: Floats) -> tuple[float, float]:
     low, high = weights.min(), weights.max()
     pad = abs(high) * 0.05 if high - low <= 1e-9 * abs(high) else 0
-    return np.linspace(low - pad, high + pad, _BINS + 1)
+    return low - pad, high + pad
 
 
 def _tables(fit: Fit) -> Diagnostics:
@@ -114,7 +115,7 @@ def _tables(fit: Fit) -> Diagnostics:
         1 if problem.members is None else problem.members,
     )
     ends = {
-        name: int((members * np.isclose(ratios, bound, rtol=1e-6, atol=1e-9)).sum())
+        name: int((members * np.isclose(ratios, bound, 1e-6, 1e-9)).sum()) if problem.bounded else 0
         for name, bound in zip(("at_lower", "at_upper"), problem.bounds, strict=True)
     }
     kept = slice(None) if fit.units.rows is None else fit.units.rows

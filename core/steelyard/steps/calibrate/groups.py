@@ -56,14 +56,14 @@ def groups_of(
     holds = np.ones((len(places), len(given.table) if given else 0), dtype=bool)
     for name, column in given.by.items() if given else ():
         assert given
-        cells = np.array(texts_of(given.table.series(column)))
+        cells = np.array(texts_of(given.table.cells(column)))
         wanted = np.array(sorted(set(cells) - {""}))
         found = match(table, [name], wanted.tolist())
         own = np.array([*wanted, "\0"])[found.places][found.levels.codes[order]]
         own = own[np.bincount(crossed.codes).cumsum() - 1]  # each group's, as the targets spell it
         holds &= (cells == own[:, None]) | (cells == "")
     if given and len(unused := np.flatnonzero(~holds.any(axis=0))):
-        texts = {name: texts_of(given.table.series(column)) for name, column in given.by.items()}
+        texts = {name: texts_of(given.table.cells(column)) for name, column in given.by.items()}
         absent = dict.fromkeys(
             named({name: cells[row] for name, cells in texts.items()}) for row in unused
         )

@@ -26,7 +26,7 @@ def execute(step: Step, source: Result | Table, context: Context) -> Survey:
     survey = microdata_of(source, step.options, faults)
     plan = prepare(step, survey, context, faults)
     cautions = _households_apart(plan, survey)
-    weighting, fits = plan.run(survey.weighting, lambda: context.rng(step.name))
+    weighting, fits = plan.run(survey.weighting, context.streams(step.name))
     warnings = [*plan.warnings, *warnings_of(fits), *cautions]
     weighted = survey.reweighted("calibrated_weight", weighting, warnings, cautions)
     start = survey.weighting.weights

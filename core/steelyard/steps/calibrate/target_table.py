@@ -55,14 +55,14 @@ class TargetTable:
                 raise SteelyardError(
                     f"{table.name}: no calibrator can use the column se; remove it"
                 )
-            if survey.find(name) and len(set(texts_of(table.series(name)))) > 1:
+            if survey.find(name) and len(set(texts_of(table.cells(name)))) > 1:
                 raise SteelyardError(
                     f"{table.name} has targets for each {name}; list it under by, or remove that "
                     "column"
                 )
             table.notes.append(f"{table.name}: did not use the column {name}")
         self._variables, self._levels, self._pers = (
-            texts_of(table.series(names[key])) if key in names else [""] * len(table)
+            texts_of(table.cells(names[key])) if key in names else [""] * len(table)
             for key in ("variable", "level", "per")
         )
         self._values = {key: _numbers(table, names[key], key).tolist() for key in amounts}
@@ -127,9 +127,8 @@ class TargetTable:
             return _ranged(name, labels, columns, lower, upper)
         amount, values = _amounts(name, labels, columns or {"total": nothing})
         for k in (0, len(labels) - 1) if len(labels) > 2 else ():
-            rest = math.fsum(values) - values[k]
             may_be_sum = is_sum_word(labels[k]) or (not labels[k] and blanks != "level")
-            if may_be_sum and math.isclose(values[k], rest, rel_tol=0.005):
+            if may_be_sum and math.isclose(2 * values[k], sum(values), rel_tol=0.0025):
                 self.table.notes.append(f"{self.table.name}: left out the row of sums for {name}")
                 del labels[k], values[k]
                 break

@@ -79,7 +79,7 @@ class Units:
         if self.rows is None:
             return values
         out = np.zeros((*values.shape[:-1], self.count))
-        out[..., self.rows] = values
+        out.T[self.rows] = values.T
         return out
 
     def shared(self, values: _Values, what: str) -> _Values:

@@ -55,7 +55,7 @@ def execute(step: Step, source: Result | Table, context: Context) -> EstimateTab
     survey = microdata_of(source, options, faults)
     plan = prepare(step, survey, faults)
     progress = partial(context.progress, what=options.variance or "jackknife")
-    method = choose(options, survey.weighting, partial(context.rng, STREAM), progress)
+    method = choose(options, survey.weighting, context.streams(STREAM), progress)
     found = plan.run(method)
     table = _table(plan, found, survey)
     warnings = [

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 def execute(step: Step, source: Result | Table, context: Context) -> Survey:
     frame = frame_of(source, step)
     plan = prepare(step, frame)
-    drawn = plan.run(context.rng(step.name))
+    drawn = plan.run(context.streams(step.name)())
     sizes, taken = np.diff(plan.stage.starts), plan.stage.sample_sizes
     allocation = pd.DataFrame(
         {"stratum": plan.strata, "population": sizes, "n": taken, "design_weight": sizes / taken}
@@ -88,7 +89,7 @@ def _survey(
         table,
         microdata,
         warnings,
-        lambda: _describe(step, allocation, context.seed),
+        partial(_describe, step, allocation, context.seed),
         lambda: State({"frame": place}),
     )
 
