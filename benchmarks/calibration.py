@@ -27,6 +27,10 @@ JOBS = [
     ("W3", "raking", "categorical", 100, {"survey": ["sparse"]}),
     ("W3c", "raking", "categorical", 3, RAKERS | {"survey": ["rake"]}),
 ]
+REPLICATED = [
+    ("W4", "raking", "categorical", 12, {"svy": ["integer"], "survey": ["rake"]}),
+    ("W4", "linear", "categorical", 12, {"survey": ["dense"]}),
+]
 
 
 def measure(tool: str, method: str, variant: str, folder: Path) -> dict:
@@ -51,8 +55,12 @@ def workload(name: str, scratch: Path) -> Path:
     return scratch / name
 
 
-def calibrate(scratch: Path) -> Iterator[Row]:
-    for name, method, columns, goal, rivals in JOBS:
+def replicates(scratch: Path) -> Iterator[Row]:
+    return calibrate(scratch, REPLICATED)
+
+
+def calibrate(scratch: Path, jobs: list = JOBS) -> Iterator[Row]:
+    for name, method, columns, goal, rivals in jobs:
         folder = workload(name, scratch)
         ours = measure("steelyard", method, columns, folder)
         runs = [

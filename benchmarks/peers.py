@@ -14,7 +14,7 @@ R_PEERS = ["survey", "MASS", "jsonlite"]
 ONE_THREAD = dict.fromkeys(
     ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS", "POLARS_MAX_THREADS"], "1"
 )
-ENVIRONMENT = os.environ | ONE_THREAD | {"R_LIBS": str(HOME / "r")}
+ENVIRONMENT = os.environ | ONE_THREAD | {"R_LIBS": str(HOME / "r"), "PYTHONDONTWRITEBYTECODE": ""}
 PYTHON = HOME / "python/bin/python"
 
 
@@ -34,27 +34,27 @@ def install() -> None:
     python: str | Path = ">=3.12"
     if shutil.which("micromamba"):
         packages = ["python=3.12", *(f"r-{name.lower()}" for name in R_PEERS)]
-        _call("micromamba", "create", "-qy", "-p", HOME / "conda", "-c", "conda-forge", *packages)
+        call("micromamba", "create", "-qy", "-p", HOME / "conda", "-c", "conda-forge", *packages)
         python = HOME / "conda/bin/python"
     elif shutil.which("Rscript"):
         names = ", ".join(f'"{name}"' for name in R_PEERS)
-        _call("Rscript", "-e", f"chooseCRANmirror(ind = 1); install.packages(c({names}))")
+        call("Rscript", "-e", f"chooseCRANmirror(ind = 1); install.packages(c({names}))")
     else:
         sys.exit("The benchmarks need R: install it, or micromamba, which fetches it.")
-    _call("uv", "venv", "-q", "--no-project", "--python", python, HOME / "python")
-    _call("uv", "pip", "install", "-q", "--python", PYTHON, *PYTHON_PEERS)
+    call("uv", "venv", "-q", "--no-project", "--python", python, HOME / "python")
+    call("uv", "pip", "install", "-q", "--python", PYTHON, *PYTHON_PEERS)
     done.write_text(wanted)
 
 
 def versions() -> str:
-    listed = json.loads(_call("uv", "pip", "list", "--python", PYTHON, "--format", "json"))
+    listed = json.loads(call("uv", "pip", "list", "--python", PYTHON, "--format", "json"))
     found = [f"{p['name']} {p['version']}" for p in listed if p["name"] in PYTHON_PEERS[:3]]
     survey = r('cat(format(packageVersion("survey")))')
     return ", ".join([f"R survey {survey}", *found])
 
 
 def r(code: str) -> str:
-    return _call(rscript(), "-e", code)
+    return call(rscript(), "-e", code)
 
 
 def work(tool: str, worker: str, *arguments: object) -> dict:
@@ -66,10 +66,10 @@ def work(tool: str, worker: str, *arguments: object) -> dict:
             sys.executable if tool == "steelyard" else PYTHON,
             HERE / "workers" / f"{worker}.py",
         ]
-    return json.loads(_call(*command, *arguments).splitlines()[-1])
+    return json.loads(call(*command, *arguments).splitlines()[-1])
 
 
-def _call(*command: object) -> str:
+def call(*command: object) -> str:
     done = subprocess.run(list(map(str, command)), env=ENVIRONMENT, capture_output=True, text=True)
     if done.returncode:
         sys.exit(f"{' '.join(map(str, command))} failed:\n{done.stderr}")

@@ -11,9 +11,19 @@ import accuracy
 import calibration
 import highdim
 import peers
+import process
 from table import HEADER
 
-SPEED = [calibration.calibrate, calibration.compare, highdim.tuned, highdim.convex, highdim.priors]
+SPEED = [
+    calibration.calibrate,
+    calibration.compare,
+    calibration.replicates,
+    process.files,
+    process.diagnosis,
+    highdim.tuned,
+    highdim.convex,
+    highdim.priors,
+]
 STUDIES = [accuracy.meters, accuracy.amem, accuracy.leverage, accuracy.tight]  # only when named
 SUITES = {suite.__name__: suite for suite in SPEED + STUDIES}
 

@@ -17,6 +17,9 @@ design = np.fromfile(folder / "design.f8")
 codes = np.fromfile(folder / "codes.i4", dtype=np.int32).reshape(-1, len(design))
 numerics = np.fromfile(folder / "numerics.f8").reshape(-1, len(design))
 numbers = {"d": design} | {f"x{j}": column for j, column in enumerate(numerics)}
+given = np.fromfile(folder / "replicates.f8").reshape(-1, len(design))
+replicates = [f"r{r + 1}" for r in range(len(given))]
+numbers |= dict(zip(replicates, given, strict=True))
 totals = {f"x{j}": total for j, total in enumerate(targets["totals"])}
 margins = {
     f"m{j}": {k if column_type == "integer" else f"L{k:03}": t for k, t in enumerate(margin)}
@@ -70,24 +73,39 @@ def steelyard():
         options["shape"] = 2.5
     if method == "discrete":
         options |= {"support": (0.3, 1, 3), "probabilities": (0.4, 0.46, 0.14)}
-    return lambda: sy.calibrate(frame, targets=table, weight="d", **options).weights
+
+    def call():
+        survey = sy.calibrate(
+            frame, targets=table, weight="d", replicate_weights=replicates, **options
+        )
+        return [survey.weights, *([survey.replicate_weights("bootstrap")] if replicates else [])]
+
+    return call
 
 
 def svy():
     import svy
 
-    sample = svy.Sample(polars_frame(), svy.Design(wgt="d"))
+    more = (
+        {"rep_wgts": svy.RepWeights(method="bootstrap", prefix="r", n_reps=len(given))}
+        if replicates
+        else {}
+    )
+    sample = svy.Sample(polars_frame(), svy.Design(wgt="d", **more))
+    columns = ["w", *(f"w{r + 1}" for r in range(len(given)))]
     if method == "raking":
-        return lambda: sample.weighting.rake(controls=margins, tol=1e-8, wgt_name="w").data["w"]
+        return lambda: [
+            sample.weighting.rake(controls=margins, tol=1e-8, wgt_name="w").data[columns]
+        ]
     controls = {svy.Cat(name): margin for name, margin in margins.items()} | totals
-    return lambda: sample.weighting.calibrate(controls=controls, wgt_name="w").data["w"]
+    return lambda: [sample.weighting.calibrate(controls=controls, wgt_name="w").data[columns]]
 
 
 def rimpy():
     import rimpy
 
     frame = polars_frame()
-    return lambda: rimpy.rake(frame, shares, convergence_threshold=1e-8)["weight"]
+    return lambda: [rimpy.rake(frame, shares, convergence_threshold=1e-8)["weight"]]
 
 
 def leafblower():
@@ -95,19 +113,21 @@ def leafblower():
 
     frame = pandas_frame()
     wanted = {name: {str(k): share for k, share in m.items()} for name, m in shares.items()}
-    return lambda: leafblower.harvest(
-        frame,
-        wanted,
-        method={"raking": "oris", "linear": "greg", "logit": "logit"}[method],
-        min_weight=0.01,
-        max_weight=40,
-        design_weights=design,
-        convergence={"absolute": 1e-8 * min(min(m.values()) for m in shares.values())},
-        attach_weights=False,
-    )["weights"]
+    return lambda: [
+        leafblower.harvest(
+            frame,
+            wanted,
+            method={"raking": "oris", "linear": "greg", "logit": "logit"}[method],
+            min_weight=0.01,
+            max_weight=40,
+            design_weights=design,
+            convergence={"absolute": 1e-8 * min(min(m.values()) for m in shares.values())},
+            attach_weights=False,
+        )["weights"]
+    ]
 
 
 call = {f.__name__: f for f in (steelyard, svy, rimpy, leafblower)}[tool]()
 seconds, weights = best_time(call, compiles=tool == "steelyard")
-np.asarray(weights, dtype=float).tofile(folder / "weights.f8")
+np.column_stack([np.asarray(part, dtype=float) for part in weights]).T.tofile(folder / "weights.f8")
 report(seconds=seconds)

@@ -1,0 +1,10 @@
+# A whole job as a script on R survey: script.R SURVEY.csv TARGETS.csv OUT.csv
+suppressMessages(library(survey))
+arguments <- commandArgs(TRUE)
+data <- read.csv(arguments[1], stringsAsFactors = TRUE)
+targets <- read.csv(arguments[2])
+first <- !duplicated(targets$variable)
+totals <- c(sum(targets$total[targets$variable == targets$variable[1]]), targets$total[!first])
+design <- svydesign(~1, weights = ~d, data = data)
+data$calibrated_weight <- weights(calibrate(design, reformulate(targets$variable[first]), totals, calfun = "raking", epsilon = 1e-8))
+write.csv(data, arguments[3], row.names = FALSE)
