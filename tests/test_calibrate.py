@@ -1,5 +1,8 @@
 """Calibration against independent solutions, and its refusals."""
 
+import gc
+import weakref
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -146,6 +149,18 @@ def test_household_numbers_that_restart_are_refused_until_crossed(survey, target
     with pytest.raises(sy.SteelyardError, match='same_within = "area.home"'):
         sy.calibrate(data, same_within="home", **options)
     assert sy.calibrate(data, same_within="area*home", **options).weights.nunique() > 6
+
+
+def test_a_result_is_freed_as_soon_as_it_is_dropped(frame):
+    gc.disable()
+    try:
+        weighted = sy.calibrate(sy.sample(frame, n=99), on="tenure")
+        result = sy.estimate(weighted, mean="income", variance="jackknife")
+        watched = [weakref.ref(step) for step in result.steps()]
+        del weighted, result
+        assert [step() for step in watched] == [None] * 3
+    finally:
+        gc.enable()
 
 
 def test_a_total_of_zero_is_met(survey, targets):
