@@ -191,7 +191,11 @@ def test_same_within_gives_one_weight_a_household(survey, targets, method):
     found = sy.calibrate(data, method=method, targets=targets, weight="w", same_within="home")
     assert (found.weights.groupby(data.home).nunique() == 1).all()
     assert found.weights.groupby(data.sex).sum().to_dict() == pytest.approx(targets["sex"])
-    assert 'cluster = "home"' in found.warnings[0]
+    declared = sy.calibrate(
+        data, method=method, targets=targets, weight="w", same_within="home", cluster="home"
+    )
+    assert sy.estimate(found, mean="spend").data.equals(sy.estimate(declared, mean="spend").data)
+    assert "take each home as one" in found.warnings[0]
     with pytest.raises(sy.SteelyardError, match="design weight differs"):
         sy.calibrate(data.assign(w=survey.w), targets=targets, weight="w", same_within="home")
 

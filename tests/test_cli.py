@@ -112,6 +112,13 @@ def test_a_fault_gives_one_message_and_no_output(cli, files, line, status, messa
     assert message in done.stderr
 
 
+def test_missing_codes_add_up_when_the_flag_is_repeated(cli):
+    Path("a.csv").write_text("y,z\n10,1\n-9,1\n30,1\n-8,1\n")
+    cli("estimate a.csv --mean y --missing y=-9 --missing y=-8 --out o")
+    assert pd.read_csv("o/estimate.csv")["estimate"].item() == 20
+    assert "out of date: estimate.csv" in cli("calibrate a.csv --population 8 --out o").stdout
+
+
 def test_a_step_name_cannot_leave_the_results_folder(survey):
     with pytest.raises(sy.SteelyardError, match="may hold only"):
         sy.run({"../x": {"do": "estimate", "data": survey, "mean": "spend"}})

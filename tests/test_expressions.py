@@ -83,3 +83,33 @@ def test_from_the_command_line(cli):
         1,
     ]
     assert "left out" in " ".join(done.stdout.split())
+
+
+def test_dates_are_compared_at_the_precision_written():
+    data = pd.DataFrame(
+        {
+            "t": pd.to_datetime(
+                ["2024-01-02 00:00", "2024-01-31 00:00", "2024-01-31 12:00", "2024-02-01 00:00"]
+            ),
+            "y": 1,
+        }
+    )
+    counts = {
+        "t > '2024-01'": 1,
+        "t <= '2024-01'": 3,
+        "t < '2024/01/03'": 1,
+        "t == '2024-01-31'": 2,
+        "t < '2024-01-31T06:00'": 2,
+    }
+    assert {
+        text: sy.estimate(data, total="y", where=text).data["n"].item() for text in counts
+    } == counts
+
+
+def test_a_files_blanks_are_never_compared_or_copied_as_values(tmp_path):
+    (tmp_path / "a.csv").write_text("x,y\n1.50,10\nNA,-9\n2,30\n")
+    with pytest.raises(sy.SteelyardError, match="'NA'.*missing"):
+        sy.estimate(tmp_path / "a.csv", derive={"z": "x == 1.5"}, mean="z")
+    file = {"path": tmp_path / "a.csv", "missing": ["NA", -9]}
+    table = sy.estimate(file, derive={"z": "x == 1.5", "copy": "y"}, mean=["z", "copy"]).data
+    assert table["estimate"].tolist() == [0.5, 20]

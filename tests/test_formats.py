@@ -1,5 +1,7 @@
 """Excel, Parquet, SPSS, Stata and SAS files, and other libraries' data frames."""
 
+import datetime
+
 import openpyxl
 import pandas as pd
 import polars as pl
@@ -8,6 +10,7 @@ import pyreadstat
 import pytest
 
 import steelyard as sy
+from conftest import ROOT
 
 SEX, AGE = {1: "F", 2: "M"}, {1: "18-29", 2: "30-59", 3: "60+"}
 
@@ -176,3 +179,51 @@ def test_a_file_that_is_not_what_its_name_says_is_refused(tmp_path, suffix):
 def test_an_option_that_a_format_has_no_use_for_is_refused(tmp_path):
     with pytest.raises(sy.SteelyardError, match="cannot use sheet"):
         sy.estimate({"path": tmp_path / "a.csv", "sheet": 2}, mean="y")
+
+
+@pytest.mark.parametrize("format", ["csv", "xlsx", "dta", "parquet"])
+def test_spss_missing_codes_never_pass_for_values_in_another_format(tmp_path, format):
+    study = sy.run(ROOT / "examples/poll.toml")
+    study.save(tmp_path, format)
+    wanted = study.data["estimate"][0]
+    assert sy.estimate(tmp_path, mean="income").data["estimate"].item() == pytest.approx(wanted)
+    bare = sy.estimate(tmp_path / f"calibrate.{format}", mean="income", weight="calibrated_weight")
+    assert bare.data["estimate"].item() == pytest.approx(wanted)
+
+
+def test_missing_may_name_a_label(tmp_path, coded):
+    file = {"path": labelled(coded, tmp_path / "poll.sav"), "missing": {"age": "60+"}}
+    assert sy.estimate(file, proportion="age").data["level"].tolist() == ["18-29", "30-59"]
+
+
+def test_ids_dates_and_truth_values_keep_their_kind(tmp_path):
+    days = [datetime.date(2024, 1, day) for day in (1, 2, 3)]
+    pl.DataFrame(
+        {"id": [2**60 + 1, 2**60 + 3, None], "day": days, "ok": [True, False, True]}
+    ).write_parquet(tmp_path / "a.parquet")
+    sy.calibrate(tmp_path / "a.parquet", population=6).save(tmp_path / "a", "xlsx")
+    sy.calibrate(tmp_path / "a/calibrate.xlsx", weight="calibrated_weight", population=3).save(
+        tmp_path / "b", "xlsx"
+    )
+    row = [cell.value for cell in openpyxl.load_workbook(tmp_path / "b/calibrate.xlsx").active[3]]
+    assert row[:3] == [str(2**60 + 3), datetime.datetime(2024, 1, 2), False]
+    indexed = pd.DataFrame({"y": [1, 2]}, index=pd.Index(["a", "b"], name="id"))
+    indexed.to_parquet(tmp_path / "c.parquet")
+    for source in (indexed, tmp_path / "c.parquet"):
+        sy.calibrate(source, population=6).save(tmp_path / "c")
+        assert pd.read_csv(tmp_path / "c/calibrate.csv")["id"].tolist() == ["a", "b"]
+
+
+def test_spss_formats_are_kept(tmp_path):
+    data = pd.DataFrame(
+        {"q": [1.0, 2], "day": [datetime.date(2024, 1, 1)] * 2, "at": [datetime.time(9, 30)] * 2}
+    )
+    pyreadstat.write_sav(
+        data, tmp_path / "a.sav", variable_format={"q": "F1.0"}, variable_measure={"q": "ordinal"}
+    )
+    sy.calibrate(tmp_path / "a.sav", population=6).save(tmp_path / "out", "sav")
+    before, after = (
+        pyreadstat.read_sav(tmp_path / name)[1] for name in ("a.sav", "out/calibrate.sav")
+    )
+    assert before.original_variable_types.items() <= after.original_variable_types.items()
+    assert after.variable_measure["q"] == "ordinal"

@@ -105,3 +105,8 @@ def test_a_folder_in_format_1_still_opens():
     assert table[["estimate", "se"]].to_numpy() == pytest.approx(
         stored[["estimate", "se"]].to_numpy()
     )
+
+
+def test_the_order_of_categories_is_remembered(tmp_path, frame):
+    data = frame.head(200).assign(tenure=lambda d: pd.Categorical(d.tenure, ["rent", "own"]))
+    assert_restores(sy.calibrate(data, population=900), tmp_path, difference="tenure")

@@ -152,7 +152,7 @@ def test_respondents_are_calibrated_to_the_full_sample_and_then_to_targets(peopl
     assert sy.estimate(second, total="spend").warnings == []
 
 
-@pytest.mark.parametrize("job", ["nonresponse", "chain", "percent", "mixed", "by"])
+@pytest.mark.parametrize("job", ["nonresponse", "chain", "percent", "mixed", "by", "level", "skip"])
 def test_standard_errors_are_exact_for_linear_calibration(people, targets, percents, job):
     linear = {"method": "chi2", "weight": "w"}
 
@@ -164,6 +164,9 @@ def test_standard_errors_are_exact_for_linear_calibration(people, targets, perce
                 else pd.concat([percents, long_form({"hours": 12_000})])
             )
             return sy.calibrate(data, targets=table, **linear)
+        if job in ("level", "skip"):
+            data = data.assign(age=data.age.mask(data.index % 7 == 0))
+            return sy.calibrate(data, targets=percents, on_missing=job, **linear)
         if job == "by":
             return sy.calibrate(data, targets=percents[:2], by="wave", **linear)
         first = sy.calibrate(data, respondent="answered", on="hours", **linear)
@@ -270,3 +273,46 @@ def test_all_faults_are_reported_at_once(people, targets):
         "'under 18'",
     ):
         assert part in str(refusal.value)
+
+
+def test_shares_of_households_hold_whatever_their_number(people, percents):
+    once = people.drop_duplicates("home")
+    own = (100 * once.groupby("tenure").w.sum() / once.w.sum()).to_dict()
+    homes = long_form({"tenure": own}).rename(columns={"total": "percent"}).assign(per="home")
+    options = {"weight": "w", "same_within": "home", "population": 1.1 * people.w.sum()}
+    assert (
+        sy.calibrate(people, targets=homes, **options).weights / people.w
+    ).tolist() == pytest.approx([1.1] * 120)
+    found = sy.calibrate(
+        people, targets=pd.concat([percents, homes.assign(percent=[30, 70])]), **options
+    )
+    assert sy.estimate(
+        found, proportion="tenure", per="home"
+    ).data.estimate.tolist() == pytest.approx([0.3, 0.7])
+    shown = found.diagnostics["targets"].tail(2)
+    assert (shown.after / shown.after.sum()).tolist() == pytest.approx([0.3, 0.7])
+
+
+def test_per_takes_households_as_clusters_unless_told_otherwise(people):
+    inferred, declared = (
+        sy.estimate(people, mean="rent", per="home", cluster=c).data for c in (None, "home")
+    )
+    assert inferred.equals(declared)
+
+
+def test_skipped_blanks_do_not_stand_in_for_a_level_with_no_rows(people, targets):
+    people["age"] = people.age.mask(people.age == "60+")
+    with pytest.raises(
+        sy.SteelyardError, match="no row of the sample can carry weight for age '60"
+    ):
+        sy.calibrate(people, targets=targets, on_missing="skip")
+
+
+@pytest.mark.parametrize(
+    "name", ["rows", "deff", "lower", "level", "variable", "before_calibration", "n"]
+)
+def test_a_group_column_may_be_named_like_one_of_ours(people, percents, name, tmp_path):
+    weighted = sy.calibrate(people.rename(columns={"wave": name}), targets=percents, by=name)
+    result = sy.estimate(weighted, mean="spend", by=name)
+    result.save(tmp_path)
+    assert result.diagnostics["estimates"].iloc[1:, 3].tolist() == ["01", "02"]

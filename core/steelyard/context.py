@@ -10,10 +10,12 @@ from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from steelyard.errors import SteelyardError, suggestion
 from steelyard.options import build
 from steelyard.results import Result
+from steelyard.tables.arrow import to_pandas
 from steelyard.tables.options import FileOptions
 from steelyard.tables.read import read_table
 from steelyard.tables.table import Table
@@ -73,7 +75,7 @@ class Context:
                 raise SteelyardError(f"{source} is not an earlier step; {hint}")
             return self.results[source[1:]]
         if hasattr(source, "__arrow_c_stream__") and not isinstance(source, pd.Series):
-            return Table.of(pd.DataFrame.from_arrow(source), f"the {role}")
+            return Table.of(to_pandas(pa.table(source)), f"the {role}")
         if not isinstance(source, str | os.PathLike | Mapping):
             raise SteelyardError(
                 f"the {role} must be a path, a data frame or an earlier result, not "

@@ -10,6 +10,7 @@ from typing import Any
 
 import attrs
 import numpy as np
+import pandas as pd
 
 from steelyard.context import Context, Progress
 from steelyard.errors import SteelyardError
@@ -22,6 +23,7 @@ from steelyard.steps.calibrate.targets import Goal, Target
 from steelyard.steps.sample import step as sample
 from steelyard.steps.survey import Survey
 from steelyard.study import make_step
+from steelyard.tables.levels import label_of
 from steelyard.tables.options import FileOptions
 from steelyard.tables.origin import Origin
 from steelyard.tables.read import read_table
@@ -96,6 +98,12 @@ def _replay(
 
 
 def _as_stored(table: Table, origin: dict[str, Any]) -> Table:
+    for name, order in origin["orders"].items():  # most formats forget the order of categories
+        levels, labels = table.levels(name, as_codes=True), [label_of(value) for value in order]
+        cells = pd.Categorical.from_codes(levels.codes, levels.labels)
+        table.frame[table.columns[table.column(name)]] = cells.set_categories(
+            list(dict.fromkeys(labels + levels.labels))
+        )
     return attrs.evolve(
         table, origin=attrs.evolve(Origin.restored(origin, table.name), digest=table.origin.digest)
     )

@@ -82,7 +82,10 @@ class Result(abc.ABC):
                 if state.frame:
                     files[file := f"{name}_frame.parquet"] = Output(state.frame.frame)
                     entry["state"] = state.facts | {
-                        "frame": {"file": file, "origin": state.frame.origin.stored()}
+                        "frame": {
+                            "file": file,
+                            "origin": state.frame.origin.stored(state.frame.frame),
+                        }
                     }
             entries.append(step.entry() | entry)
         if len(files) < sum(1 + len(step.extras()) for step in steps):

@@ -42,9 +42,13 @@ format_option = click.option(
 
 def finish(result: Result, out: Path | None, format: str | None) -> None:
     """Save first, so that a run that cannot be saved does not look as if it had succeeded."""
+    from steelyard.report.folder import read_report
+
     if format and not out:
         raise UsageError("--format is for saved tables; give --out too")
     paths = result.save(out, format or "csv") if out else []
     click.echo(repr(result))
     written = ", ".join(map(str, paths))
+    if out and (earlier := read_report(out)["earlier_files"]):
+        written += f"\nLeft from earlier runs, and perhaps out of date: {', '.join(earlier)}"
     click.echo(f"\nWrote {written}" if out else "\nNothing was saved; add --out DIR to keep it.")

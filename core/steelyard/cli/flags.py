@@ -73,13 +73,15 @@ def value_of(option: Option, given: Sequence[str] | bool) -> Any:
     if tables and not (readings and isinstance(readings[0], dict)):
         if any(text.startswith("{") for text in given):
             raise UsageError(f"{flag_of(option)} takes name=value, or a table as in a config file")
-        if all("=" in text for text in given):
+        if any("=" in text for text in given):
+            if not all("=" in text for text in given):
+                raise UsageError(f"{flag_of(option)} takes name=value every time, or never")
             own = attrs.evolve(option, type=typing.get_args(tables[0])[1])
             own = attrs.evolve(own, convert=parser_of(own.type)[1])
-            pairs = (text.partition("=") for text in given)
-            return option.checked(
-                {key.strip(): value_of(own, [text.strip()]) for key, _, text in pairs}
-            )
+            texts: dict[str, list[str]] = {}
+            for key, _, text in (text.partition("=") for text in given):
+                texts.setdefault(key.strip(), []).append(text.strip())
+            return option.checked({key: value_of(own, value) for key, value in texts.items()})
     if _is_list(option):
         items = [item.strip() for text in given for item in text.split(",")]
         whole = [reading for reading in readings if not isinstance(reading, str) or len(items) == 1]

@@ -1,5 +1,6 @@
 """The design of a survey that was read from a file or a data frame."""
 
+import re
 from collections.abc import Callable
 
 import numpy as np
@@ -67,6 +68,7 @@ def _weights(table: Table, column: str | None) -> Floats | None:
     if column is None:
         for name in WEIGHT_COLUMNS:
             if name in table.columns:
+                name = max(key for key in table.columns if re.fullmatch(rf"{name}(_\d+)?", key))
                 raise SteelyardError(
                     f"{table.name} has a {name} column, but no weight is given; give its results "
                     f'folder in place of the file, or say weight = "{name}"'

@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 
 from steelyard.errors import SteelyardError, listing
-from steelyard.numerics import Floats, Integers, kernel
+from steelyard.numerics import Floats, Integers, kernel, varies_within
 
 
 @attrs.frozen(slots=False, eq=False)
@@ -36,12 +36,12 @@ class DesignStage:
         """Each unit's part in the variance: its group's reach, times 1 less its own chance."""
         reach = self.reach
         if len(alone := self.lonely):
-            if self.single == "refuse" or (len(alone) == len(reach) and self.single != "certainty"):
+            if self.single == "refuse" or (len(alone) == len(reach) and self.single == "average"):
                 names = listing([self.name(g) for g in alone[:5]], 5, len(alone))
                 raise SteelyardError(
                     f"only one unit was drawn in {names}, so no standard error can be given; merge "
-                    'such a stratum with a similar one, or set single_psu to "adjust", "average" '
-                    'or "certainty"'
+                    'such a stratum with a similar one, or set single_psu to "adjust", '
+                    '"certainty" or, if other strata have two units, "average"'
                 )
             reach = reach * (
                 len(reach) / (len(reach) - len(alone)) if self.single == "average" else 1
@@ -72,6 +72,21 @@ class Design:
     @cached_property
     def stages(self) -> tuple[DesignStage, ...]:
         return self.build()
+
+    def clustered(self, households: Integers) -> "Design | None":
+        """With households as the units, if the design has said nothing else of what those are."""
+        first = self.stages[0]
+        if (
+            len(first.groups) < len(first.units)
+            or first.fractions.any()
+            or self.supplied is not None
+        ):
+            return None
+        ids, rows, units = np.unique(households, return_index=True, return_inverse=True)
+        if len(ids) == len(units) or varies_within(units, first.groups).any():
+            return None
+        stage = DesignStage(units, first.groups[rows], np.zeros(len(ids)), first.reach, first.name)
+        return Design(self.weights, lambda: (stage,))
 
     def treated(self, single: str) -> "Design":
         """With a treatment for strata of one unit. At a later stage, one unit adds no variance."""

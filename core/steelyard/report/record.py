@@ -1,5 +1,6 @@
 """`report.json`: what was run, on what, and what came of it."""
 
+import datetime
 import math
 import os
 import platform
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from steelyard.tables.levels import label_of
 from steelyard.tables.table import Table
 
 FORMAT = 1
@@ -49,6 +51,8 @@ def _plain(value: Any, key: str = "") -> Any:
         return None if math.isnan(value) else str(value)
     if value is None or isinstance(value, str | int | float):
         return value
+    if isinstance(value, datetime.date):
+        return label_of(value)
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     return None if value is pd.NA else type(value).__name__

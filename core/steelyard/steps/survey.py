@@ -21,7 +21,7 @@ from steelyard.options import build
 from steelyard.report.display import Summary
 from steelyard.results import Diagnostics, Output, Result, State, StepResult
 from steelyard.tables.expressions import derived
-from steelyard.tables.read import refuse_row_of_sums
+from steelyard.tables.strays import refuse_strays
 from steelyard.tables.table import Table
 
 if TYPE_CHECKING:
@@ -66,6 +66,18 @@ class Microdata:
             added,
             (*self.cautions, *cautions),
         )
+
+    def by_household(self, column: str | None, warnings: list[str]) -> Microdata:
+        """Members of a household are not drawn apart, unless the design says that they were."""
+        with Faults():  # the step itself reports a fault of the column
+            if column and (
+                design := self.weighting.design.clustered(self.table.ids(column, "household"))
+            ):
+                warnings.append(
+                    f"no cluster is given, so standard errors take each {column} as one"
+                )
+                return attrs.evolve(self, weighting=attrs.evolve(self.weighting, design=design))
+        return self
 
     def recoded(self, options: MicrodataOptions) -> Microdata:
         if not (options.derive or options.numeric):
@@ -145,7 +157,9 @@ class Survey(StepResult):
         own, microdata = self._state(), self.microdata
         columns = {usual: name for usual, (name, _) in microdata.added.items()}
         return State(
-            own.facts | {"columns": columns, "origin": microdata.table.origin.stored()}, own.frame
+            own.facts
+            | {"columns": columns, "origin": microdata.table.origin.stored(microdata.table.frame)},
+            own.frame,
         )
 
 
@@ -177,7 +191,7 @@ def microdata_of(source: Result | Table, options: Any, faults: Faults) -> Microd
     """
     if isinstance(source, Table):
         if source.origin.path:
-            refuse_row_of_sums(source)
+            refuse_strays(source)
         table = recoded(source, options)
         weighting = Weighting(declared_design(table, options, faults))
         return Microdata(

@@ -3,6 +3,7 @@
 import csv
 import io
 import itertools
+import re
 from pathlib import Path
 
 import pandas as pd
@@ -16,8 +17,8 @@ from steelyard.tables.options import FileOptions
 _SEPARATORS = ",;\t|"
 
 
-def read_csv(raw: bytes, file: FileOptions, notes: list[str]) -> tuple[pd.DataFrame, str]:
-    """The table and its separator."""
+def read_csv(raw: bytes, file: FileOptions, notes: list[str]) -> tuple[pd.DataFrame, bool]:
+    """The table, and whether it looks like one with decimal commas."""
     encoding = file.encoding or "utf-8"
     lines = io.TextIOWrapper(io.BytesIO(raw), encoding, newline="")
     top = [line.lstrip("\ufeff") for line in itertools.islice(lines, (file.skip or 0) + TOP)]
@@ -60,7 +61,8 @@ def read_csv(raw: bytes, file: FileOptions, notes: list[str]) -> tuple[pd.DataFr
         raise SteelyardError(
             f"{file.path}: row {table.num_rows:,} opens a quote that is never closed; close it"
         )
-    return without_blanks(table).to_pandas(), separator
+    commas = separator != "," and re.search(r"\d,\d", "".join(top[skip:]))
+    return without_blanks(table).to_pandas(), separator == ";" or bool(commas)
 
 
 def _find_header(lines: list[str], skip: int | None) -> tuple[int, str]:

@@ -5,6 +5,7 @@ unless the answer would be the same whatever it held.
 """
 
 import ast
+import contextlib
 import functools
 import operator
 import re
@@ -17,10 +18,12 @@ import pandas as pd
 
 from steelyard.errors import SteelyardError, suggestion
 from steelyard.numerics import Flags, Floats
-from steelyard.tables.levels import label_of, loose, natural
+from steelyard.tables.levels import label_of, loose
 from steelyard.tables.table import Table
 
 _MOST_CHARACTERS = 10_000
+_YEAR_FIRST = re.compile(r"\d{4}[-/Q]\d")
+_NOT_KNOWN = {"NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "."}
 _ARITHMETIC: dict[type, Callable[[Any, Any], Any]] = {
     ast.Add: np.add,
     ast.Sub: np.subtract,
@@ -57,8 +60,14 @@ def derived(table: Table, expressions: Mapping[str, str]) -> Table:
         reader = _Interpreter(table, text)
         values, condition = reader.run()
         if isinstance(values, _Column):
-            values = table.series(values.name).array
-        elif (values := np.broadcast_to(values, len(table))).dtype.kind != "f":
+            labelled = values.name in table.origin.codebook.values
+            padded = any(re.match(r"0\d", label) for label in table.levels(values.name).labels)
+            values = (
+                reader.words(values)
+                if labelled or padded or reader.is_text(values)
+                else reader.number(values)
+            )
+        if (values := np.broadcast_to(values, len(table))).dtype.kind != "f":
             values = pd.array(values, dtype="str")
         table = table.with_column(name, values, category=condition or values.dtype.kind != "f")
     return table
@@ -198,18 +207,26 @@ class _Interpreter:
         if type(op) not in _ORDER:
             raise self.fault("is does not compare; use == or missing(column)")
         if isinstance(left, _Column) and isinstance(right, str):
-            return self.by_level(left, self.in_order(left, _ORDER[type(op)], right))
+            return self.by_date(left, _ORDER[type(op)], right)
         a, b = self.number(left), self.number(right)
         return np.where(np.isnan(a + b), np.nan, _ORDER[type(op)](a, b))
 
-    def in_order(self, column: _Column, order: Callable[[Any, Any], bool], text: str) -> list[bool]:
-        """Text has an order that can be relied on only when it starts with a year."""
-        labels = self.table.levels(column.name).labels
-        if not all(re.match(r"\d{4}\D", label) for label in [text, *labels]):
+    def by_date(self, column: _Column, order: Callable[[Any, Any], Any], text: str) -> Floats:
+        """Compare at the precision that the date is written in: every day of March is '2024-03'."""
+        try:
+            if not _YEAR_FIRST.match(text):
+                raise ValueError
+            period = pd.Period(text)
+            labels = self.table.levels(column.name).labels
+            if not all(map(_YEAR_FIRST.match, labels)):
+                raise ValueError
+            times = pd.to_datetime(labels, format="mixed").tz_localize(None)
+        except ValueError:
             raise self.fault(
-                f"{column.name} can be ordered against text only as dates like '2024-03'; use in"
-            )
-        return [order(natural(label), natural(text)) for label in labels]
+                f"{column.name} can be ordered against text only as dates, year first, like "
+                "'2024-03'; use in"
+            ) from None
+        return self.by_level(column, list(order(times.to_period(period.freq), period)))
 
     def by_level(self, column: _Column, answers: list[bool]) -> Floats:
         return np.array([*answers, np.nan])[self.table.levels(column.name).codes]
@@ -224,6 +241,12 @@ class _Interpreter:
             a, b = self.words(left), self.words(right)
             return np.where(pd.isna(a) | pd.isna(b), np.nan, a == b)
         wanted = label_of(right)
+        if isinstance(right, str) and _YEAR_FIRST.match(right):
+            with contextlib.suppress(SteelyardError):  # else it is a label, such as 2020-2024
+                if wanted not in self.table.levels(left.name).labels or len(wanted) == 10:
+                    return self.by_date(left, operator.eq, right)
+        elif isinstance(right, float) and _NOT_KNOWN & set(self.table.levels(left.name).labels):
+            self.number(left)  # refuses, and names the option that makes them blanks
         spellings = [self.table.levels(left.name, as_codes).labels for as_codes in (False, True)]
         for key in (str, loose):
             for labels in spellings:

@@ -14,7 +14,7 @@ _FAULTS = (pyreadstat.ReadstatError, pyreadstat.PyreadstatError)
 
 
 def read_labelled(path: Path, file: FileOptions) -> tuple[pd.DataFrame, Codebook]:
-    settings: dict[str, Any] = {"encoding": file.encoding, "dates_as_pandas_datetime": True}
+    settings: dict[str, Any] = {"encoding": file.encoding}
     suffix = path.suffix.lower()
     if suffix in (".sav", ".zsav"):
         settings["user_missing"] = True  # they stay in the data, and count as blanks
@@ -36,12 +36,22 @@ def read_labelled(path: Path, file: FileOptions) -> tuple[pd.DataFrame, Codebook
     for name in frame.columns[frame.dtypes == object]:  # noqa: E721
         frame[name] = frame[name].infer_objects()  # Stata's whole numbers with blanks
     return frame, Codebook(
-        {name: list(pairs.items()) for name, pairs in values.items()},
+        {  # a label of Stata's .a has no code left to go with
+            name: [
+                pair
+                for pair in pairs.items()
+                if frame[name].dtype.kind not in "fiu" or not isinstance(pair[0], str)
+            ]
+            for name, pairs in values.items()
+        },
         {name: title for name, title in meta.column_names_to_labels.items() if title},
         {
             name: [(r["lo"], r["hi"]) for r in ranges]
             for name, ranges in meta.missing_ranges.items()
         },
+        {"variable_format": meta.original_variable_types, "variable_measure": meta.variable_measure}
+        if "user_missing" in settings
+        else {},
     )
 
 
@@ -56,12 +66,19 @@ def write_labelled(frame: pd.DataFrame, codebook: Codebook, path: Path) -> None:
                 for name, ranges in codebook.missing.items()
                 if name in frame
             }
+            # A column that was saved as text in between no longer fits a number's format.
+            fits = [name for name in frame if frame[name].dtype != "str"]
+            looks = {
+                key: {name: own[name] for name in fits if name in own}
+                for key, own in codebook.spss.items()
+            }
             pyreadstat.write_sav(
                 frame,
                 path,
                 column_labels=titles,
                 variable_value_labels=labels,
                 missing_ranges=missing,
+                **looks,
             )
         else:  # Stata labels only whole numbers
             whole = {
@@ -80,4 +97,5 @@ def _plain(column: pd.Series) -> pd.Series:
         return column.astype("str")
     if column.dtype.kind in "fiub":
         return column.astype(float)
-    return column if column.dtype.kind == "M" else column.astype("str").fillna("")
+    dated = column.dtype.kind == "M" or pd.api.types.infer_dtype(column) in ("date", "time")
+    return column if dated else column.astype("str").fillna("")

@@ -36,7 +36,7 @@ class Levels:
         """Only the levels that occur, in the user's order or else with 2 before 10."""
         used = np.flatnonzero(np.bincount(self.codes.astype(np.intp) + 1)[1:]).tolist()
         if sort and not self.ordered:
-            used.sort(key=lambda code: natural(self.labels[code]))
+            used.sort(key=lambda code: _natural(self.labels[code]))
         lookup = np.full(len(self.labels) + 1, -1)
         lookup[used] = np.arange(len(used))
         return Levels(lookup[self.codes], [self.labels[code] for code in used], sort)
@@ -123,7 +123,7 @@ def loose(label: str) -> str:
     )
 
 
-def natural(label: str) -> tuple[Any, ...]:
+def _natural(label: str) -> tuple[Any, ...]:
     if re.fullmatch(r"-?\d+(\.\d+)?", label):
         return ("", float(label), "")
     parts = re.split(r"(\d+)", label.casefold())

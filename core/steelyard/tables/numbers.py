@@ -17,7 +17,7 @@ NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 class Notation:
     decimal: str | None = None
     thousands: str | None = None
-    separator: str = ","  # where it is a semicolon, the comma is usually the decimal mark
+    commas: bool = False  # the file looks like one with decimal commas
 
 
 class UnreadableError(ValueError):
@@ -31,7 +31,9 @@ def parse_numbers(
     """The numbers, with NaN for a blank, and whether a decimal comma was inferred."""
     if not missing and notation == Notation():
         with contextlib.suppress(UnreadableError):  # the usual case needs no tidying
-            return _cast(text, explain=False), False
+            numbers = _cast(text, explain=False)
+            if not _may_be_thousands(text):
+                return numbers, False
     text = pc.utf8_trim_whitespace(text)
     text = pc.if_else(pc.is_in(text, pa.array(["", *missing], text.type)), None, text)
     decimal, thousands = notation.decimal, notation.thousands
@@ -51,9 +53,18 @@ def parse_numbers(
         numbers = _cast(_plain(text, ",", None))
         _require_one_reading(text, ",")
         return numbers, True
-    if notation.separator == ";":
+    if notation.commas or _may_be_thousands(text):
         _require_one_reading(text, ".")
     return numbers, False
+
+
+def _may_be_thousands(text: pa.Array) -> bool:
+    """Whoever writes 1.200 for 1.2 would not write a bare 950 beside it."""
+    head = text[:10_000]
+    return bool(
+        _matches(head, r"^-?[1-9]\d{0,2}\.\d\d0$").any()
+        and _matches(head, r"^-?[1-9]\d{0,2}$").any()
+    )
 
 
 def _matches(text: pa.Array, pattern: str) -> Flags:

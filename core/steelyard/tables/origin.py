@@ -16,9 +16,17 @@ class Codebook:
     values: dict[str, list[tuple[Any, str]]] = attrs.Factory(dict)
     titles: dict[str, str] = attrs.Factory(dict)
     missing: dict[str, list[tuple[Any, Any]]] = attrs.Factory(dict)
+    spss: dict[str, dict[str, str]] = attrs.Factory(dict)  # display formats and measurement levels
 
     def __bool__(self) -> bool:
         return bool(self.values or self.titles or self.missing)
+
+    def masked(self, name: str, series: Any) -> Any:
+        """A column with blanks for its missing codes."""
+        for low, high in self.missing.get(name, ()):
+            if isinstance(low, str) or series.dtype.kind in "fiu":
+                series = series.mask(series.between(low, high))
+        return series
 
 
 @attrs.frozen
@@ -26,22 +34,27 @@ class Origin:
     file: FileOptions | None = None
     path: Path | None = None
     digest: str | None = None
-    separator: str = ","
+    commas: bool = False  # it looks like a file with decimal commas
     codebook: Codebook = attrs.Factory(Codebook)
     derived: dict[str, bool] = attrs.Factory(
         dict
     )  # our own columns, and whether each is a category
 
-    def stored(self) -> dict[str, Any]:
+    def stored(self, frame: Any) -> dict[str, Any]:
         """What is needed to read the table's cells again, once they are saved as they stand."""
         file = self.file and {
             key: getattr(self.file, key) for key in ("decimal", "thousands", "missing")
         }
         return {
             "file": file,
-            "separator": self.separator,
+            "commas": self.commas,
             "codebook": attrs.asdict(self.codebook),
             "derived": self.derived,
+            "orders": {
+                str(name): dtype.categories.tolist()
+                for name, dtype in frame.dtypes.items()
+                if dtype == "category"
+            },
         }
 
     @classmethod
@@ -59,7 +72,7 @@ class Origin:
             file,
             None,
             None,
-            stored["separator"],
+            stored["commas"],
             attrs.evolve(book, missing=missing),
             stored["derived"],
         )

@@ -7,11 +7,11 @@ import io
 import zlib
 from pathlib import Path
 
-import pandas as pd
 import pyarrow as pa
 
 from steelyard.errors import SteelyardError, listing
 from steelyard.options import values_of
+from steelyard.tables.arrow import to_pandas
 from steelyard.tables.options import FileOptions
 from steelyard.tables.origin import Codebook, Origin
 from steelyard.tables.table import Table
@@ -28,7 +28,6 @@ _UNUSABLE = {
     "a labelled file": ("sheet", "range", "skip"),
     "a Parquet file": ("sheet", "range", "skip", "encoding"),
 }
-_SUM_WORDS = {"total", "totals", "sum", "grand total"}
 
 
 def read_table(file: FileOptions, folder: Path) -> Table:
@@ -37,13 +36,13 @@ def read_table(file: FileOptions, folder: Path) -> Table:
     if unusable := [name for name in _UNUSABLE[kind] if given[name] is not None]:
         raise SteelyardError(f"{file.path} is {kind}, so it cannot use {listing(unusable)}")
     notes: list[str] = []
-    separator, codebook = ",", Codebook()
+    commas, codebook = False, Codebook()
     try:
         raw = _bytes(path)
         if kind == "a text file":
             from steelyard.tables.delimited import read_csv
 
-            frame, separator = read_csv(raw, file, notes)
+            frame, commas = read_csv(raw, file, notes)
         elif kind == "a workbook":
             from steelyard.tables.workbook import read_workbook
 
@@ -53,7 +52,9 @@ def read_table(file: FileOptions, folder: Path) -> Table:
 
             frame, codebook = read_labelled(path, file)
         else:
-            frame = pd.read_parquet(io.BytesIO(raw))
+            from pyarrow import parquet
+
+            frame = to_pandas(parquet.read_table(pa.BufferReader(raw)))
             codebook, frame.attrs = Codebook(**frame.attrs.get("codebook", {})), {}
     except UnicodeError:
         raise SteelyardError(
@@ -64,7 +65,7 @@ def read_table(file: FileOptions, folder: Path) -> Table:
     except (OSError, EOFError, LookupError, zlib.error, csv.Error, pa.ArrowException) as error:
         reason = getattr(error, "strerror", None) or error
         raise SteelyardError(f"cannot read {path}: {reason}") from None
-    origin = Origin(file, path, hashlib.sha256(raw).hexdigest(), separator, codebook)
+    origin = Origin(file, path, hashlib.sha256(raw).hexdigest(), commas, codebook)
     table = Table.of(frame, file.path, origin)
     table.notes += notes
     return table
@@ -84,18 +85,3 @@ def _bytes(path: Path) -> bytes:
         if unpacked.tell() <= MOST_BYTES:
             return unpacked.getvalue()
     raise SteelyardError(f"{path} holds over {MOST_BYTES >> 30} GB; keep only the columns you need")
-
-
-def is_sum_word(text: object) -> bool:
-    return isinstance(text, str) and text.strip(" :").casefold() in _SUM_WORDS
-
-
-def refuse_row_of_sums(table: Table) -> None:
-    """In microdata it would count as one more unit, and double every total."""
-    for row in (len(table) - 1, 0):
-        for name, cell in table.frame.iloc[row].items():
-            if is_sum_word(cell) and (table.frame[name] == cell).sum() == 1 < len(table):
-                raise SteelyardError(
-                    f"{table.name}: row {row + 1:,} looks like a row of sums ({name} is {cell!r}); "
-                    "remove it, or change that label if it is a unit"
-                )

@@ -111,10 +111,7 @@ class Table:
     def series(self, name: str) -> pd.Series:
         """A column, blank wherever the codebook says that its value is missing."""
         name = self.column(name)
-        series = self.frame[self.columns[name]]
-        for low, high in self.origin.codebook.missing.get(name, ()):
-            series = series.mask(series.between(low, high))
-        return series
+        return self.origin.codebook.masked(name, self.frame[self.columns[name]])
 
     def cells(self, name: str) -> Any:
         """The array inside `series`, to read and not to keep.
@@ -148,6 +145,12 @@ class Table:
         """The combinations of these columns that occur, in a natural order."""
         coded = as_codes or [False] * len(names)
         parts = [self.levels(*pair).compact() for pair in zip(names, coded, strict=True)]
+        for name, part in zip(names, parts, strict=True):
+            if len({label.casefold() for label in part.labels}) < len(part.labels):
+                self.notes.append(
+                    f"{self.name}: {name} has levels that differ only in letter case, which are "
+                    "kept apart"
+                )
         return parts[0] if len(parts) == 1 else cross(parts)[0]
 
     def groups(self, names: Sequence[str], role: str) -> Levels:
@@ -265,12 +268,14 @@ class Table:
             codes = {self.column(key): value for key, value in codes.items()}.get(
                 self.column(name), ()
             )
-        return [label_of(code) for code in codes]
+        wanted = [label_of(code) for code in codes]
+        pairs = self.origin.codebook.values.get(self.column(name), ())
+        return wanted + [label_of(code) for code, text in pairs if text in wanted]
 
     def _parse(self, name: str, series: pd.Series, missing: list[str]) -> Floats:
         file, notation = self.origin.file, Notation()
         if file and series.dtype.kind not in "fiu" and name not in self.origin.derived:
-            notation = Notation(file.decimal, file.thousands, self.origin.separator)
+            notation = Notation(file.decimal, file.thousands, self.origin.commas)
         text = pa.array(series.astype("str").array)
         try:
             values, comma = parse_numbers(text, notation, missing)

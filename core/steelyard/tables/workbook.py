@@ -1,5 +1,6 @@
 """Excel workbooks."""
 
+import datetime
 import io
 import re
 import zipfile
@@ -101,10 +102,16 @@ def _cells(text: str) -> tuple[slice, slice]:
 
 
 def _column(cells: tuple[Any, ...]) -> pa.Array:
-    """Numbers if every filled cell holds one. An error such as #DIV/0! is text, not a blank."""
-    if all(type(cell) in (float, int) or cell == "" for cell in cells):
-        return pa.array([None if cell == "" else cell for cell in cells], pa.float64())
-    return pa.array(map(_text, cells), pa.large_string())
+    """Typed if the filled cells are of one kind. An error such as #DIV/0! is text, not a blank."""
+    kinds, filled = (
+        {type(cell) for cell in cells if cell != ""},
+        [None if cell == "" else cell for cell in cells],
+    )
+    if kinds <= {float, int}:
+        return pa.array(filled, pa.float64())
+    if kinds <= {datetime.date, datetime.datetime}:
+        return pa.array(pd.to_datetime(filled))
+    return pa.array(filled) if kinds == {bool} else pa.array(map(_text, cells), pa.large_string())
 
 
 def _text(cell: Any) -> str:
@@ -126,20 +133,25 @@ def write_workbook(frame: pd.DataFrame, codebook: Codebook, path: Path) -> None:
     with xlsxwriter.Workbook(
         packed, {"constant_memory": True, "nan_inf_to_errors": True, "use_zip64": True}
     ) as book:
+        dates = [book.add_format({"num_format": f"yyyy-mm-dd{time}"}) for time in ("", " hh:mm:ss")]
         for name, table in sheets.items():
             sheet = book.add_worksheet(name)
             sheet.freeze_panes(1, 0)
             cells = table.astype(object).where(table.notna(), "").itertuples(index=False, name=None)
             for r, row in enumerate((tuple(table.columns), *cells)):
                 for c, cell in enumerate(row):
-                    if (
-                        isinstance(cell, int | float)
-                        and not isinstance(cell, bool)
-                        and not abs(cell) * isinstance(cell, int) >= 1e15
-                    ):
-                        sheet.write_number(r, c, cell)
-                    elif len(text := _text(cell)) > _MOST_TEXT:
-                        raise ValueError(f"a cell holds at most {_MOST_TEXT:,} characters")
-                    elif text:
-                        sheet.write_string(r, c, text)
+                    _write_cell(sheet, r, c, cell, dates)
     path.write_bytes(packed.getvalue())
+
+
+def _write_cell(sheet: Any, row: int, column: int, cell: Any, dates: list[Any]) -> None:
+    if isinstance(cell, bool):
+        sheet.write_boolean(row, column, cell)
+    elif isinstance(cell, float) or (isinstance(cell, int) and abs(cell) < 1e15):
+        sheet.write_number(row, column, cell)
+    elif isinstance(cell, datetime.date) and cell.year > 1900 and not getattr(cell, "tzinfo", None):
+        sheet.write_datetime(row, column, cell, dates[len(label_of(cell)) > 10])
+    elif len(text := _text(cell)) > _MOST_TEXT:
+        raise ValueError(f"a cell holds at most {_MOST_TEXT:,} characters")
+    elif text:
+        sheet.write_string(row, column, text)

@@ -7,10 +7,20 @@ import pandas as pd
 import pyarrow as pa
 
 from steelyard.errors import SteelyardError
+from steelyard.tables.arrow import with_index
 from steelyard.tables.origin import Codebook
 
 
 def write_table(frame: pd.DataFrame, codebook: Codebook, path: Path) -> None:
+    frame = with_index(frame)
+    if codebook.missing and path.suffix not in (".sav", ".parquet"):  # they would pass for values
+        frame = frame.assign(
+            **{
+                name: codebook.masked(name, frame[name])
+                for name in codebook.missing
+                if name in frame
+            }
+        )
     try:
         if path.suffix == ".csv":
             from steelyard.tables.delimited import write_csv

@@ -13,41 +13,49 @@ from steelyard.tables.matching import match
 from steelyard.tables.table import Table
 
 
-def household_shares(table: Table, per: str) -> Floats:
-    """1 over the number of rows in each row's household, so that it counts once."""
-    ids = table.ids(per, "household")
-    return 1 / np.bincount(ids)[ids]
+def matrices(table: Table, goal: Goal, skip: bool) -> tuple[Auxiliaries, Auxiliaries | None]:
+    """The matrix to calibrate on; and, where that differs, the one with only what rows state.
 
-
-def matrix(table: Table, goal: Goal, skip: bool) -> Auxiliaries:
-    variables = goal.variables
-    if not (skip or any(variable.per for variable in variables)):
-        return encode(table, variables)
+    A row that is spread over a margin's levels like its targets leaves them to hold among the
+    rest. That is how a blank is skipped, and how shares of households hold whatever their number.
+    """
+    blanks = [
+        skip
+        and bool(v.labels)
+        and v.name != POPULATION
+        and (table.crossed(table.crossing(v.name)).codes < 0).any()
+        for v in goal.variables
+    ]
+    if not (any(blanks) or any(variable.per for variable in goal.variables)):
+        return encode(table, goal.variables), None
     from scipy.sparse import csr_array, hstack
 
-    if skip:
-        variables = [
-            attrs.evolve(v, labels=[*v.labels, MISSING]) if v.labels else v for v in variables
-        ]
-    x = encode(table, variables)
-    pers = {per: _households(table, per, x, goal) for per in {v.per for v in variables} if per}
-    numeric, parts = x.numeric.copy(), []
+    pairs = zip(goal.variables, blanks, strict=True)
+    x = encode(
+        table,
+        [
+            attrs.evolve(v, labels=[*(v.labels or ()), MISSING]) if blank else v
+            for v, blank in pairs
+        ],
+    )
+    pers = {per: _households(table, per, x, goal) for per in {v.per for v in goal.variables} if per}
+    numeric, stated, spread = x.numeric.copy(), [], []
     for k, target in enumerate(goal.targets):
         shares = pers.get(target.variable.per or "", np.ones(len(table)))
         if k >= len(x.sizes):
             numeric[:, k - len(x.sizes)] *= shares
             continue
-        part = csr_array(
-            (shares, (np.arange(len(table)), x.codes[k])), shape=(len(table), x.sizes[k])
-        )
-        if skip:  # a blank that is spread like the targets leaves them to hold among the rest
-            spread = np.array(target.totals) / sum(target.totals)
-            part = part[:, :-1] + part[:, [-1]] @ csr_array(spread[None])
-        parts.append(part)
-    if not parts:
-        return x.with_numeric(numeric)
-    sizes = tuple(part.shape[1] for part in parts)
-    return Shares(hstack(parts, format="csr"), sizes, numeric, has_constant=not variables[0].per)
+        own = csr_array((shares, (np.arange(len(table)), x.codes[k])), (len(table), x.sizes[k]))
+        stated.append(own := own[:, : len(target.totals)])
+        rest = csr_array(((1 if target.free else shares) - own.sum(axis=1))[:, None])
+        spread.append(own + rest @ csr_array(np.array([target.totals]) / sum(target.totals)))
+    if not stated:
+        return x.with_numeric(numeric), None
+    sizes, first = tuple(part.shape[1] for part in stated), goal.targets[0]
+    whole = first.free or not first.variable.per
+    return Shares(hstack(spread, "csr"), sizes, numeric, whole), Shares(
+        hstack(stated, "csr"), sizes, numeric, False
+    )
 
 
 def _households(table: Table, per: str, x: Coded, goal: Goal) -> Floats:
@@ -58,18 +66,7 @@ def _households(table: Table, per: str, x: Coded, goal: Goal) -> Floats:
                 f"the targets for {variable.name} count each {per} once, but it differs within "
                 f"one in {table.rows(differs)}; give every member the household's value"
             )
-    return household_shares(table, per)
-
-
-def stated_totals(x: Auxiliaries, weights: Floats) -> Floats:
-    """Totals over the rows that state their level, without the skipped blanks spread over all."""
-    totals = x.totals(weights)
-    if x.blocks is None:
-        shares = x.indicators().tocsc()
-        for end, size in zip(np.cumsum(x.sizes), x.sizes, strict=True):
-            margin = shares[:, end - size : end]
-            totals[end - size : end] = (weights * ((margin != 0).sum(axis=1) == 1)) @ margin
-    return totals
+    return 1 / np.bincount(ids)[ids]
 
 
 def absent_levels(table: Table, goal: Goal, faults: Faults) -> None:

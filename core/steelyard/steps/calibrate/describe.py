@@ -13,7 +13,6 @@ from steelyard.interfaces import call
 from steelyard.numerics import Floats
 from steelyard.report.display import Summary, number
 from steelyard.results import Diagnostics
-from steelyard.steps.calibrate.columns import stated_totals
 from steelyard.steps.calibrate.fit import Fit
 from steelyard.steps.calibrate.groups import named
 
@@ -56,8 +55,10 @@ def describe(
 ) -> tuple[Summary, Diagnostics]:
     tables: dict[str, list[pd.DataFrame]] = {}
     for fit in fits:
-        for name, table in _tables(fit).items():
-            labels = {f"by_{k}" if k in table else k: v for k, v in fit.part.group.items()}
+        own = _tables(fit)
+        taken = {"lower", "upper", *(column for table in own.values() for column in table)}
+        labels = {f"by_{k}" if k in taken else k: v for k, v in fit.part.group.items()}
+        for name, table in own.items():
             tables.setdefault(name, []).append(pd.DataFrame(labels, table.index).join(table))
     diagnostics = {name: pd.concat(parts, ignore_index=True) for name, parts in tables.items()}
     answered = sum(int(_answered(fit).sum()) for fit in fits)
@@ -98,11 +99,11 @@ def _tables(fit: Fit) -> Diagnostics:
     goal, answered = part.goal, _answered(fit)
     limits = dict(zip(("lower", "upper"), goal.ranges or (), strict=False))
     x, weights = part.rows.x, fit.weights / part.shrink
-    after = stated_totals(x, weights)
-    skipped = x.totals(weights) - after if x.blocks is None else 0
+    after = part.answered_totals(weights)
+    skipped = x.totals(weights) - after if part.rows.stated else 0
     targets = pd.DataFrame(goal.labels, columns=["variable", "level"]).assign(
-        n=stated_totals(x, 1.0 * answered).round(),
-        before=stated_totals(x, fit.start * answered * part.stretch),
+        n=part.answered_totals(1.0 * answered).round(),
+        before=part.answered_totals(fit.start * part.stretch),
         target=problem.totals - skipped,
         **limits,
         after=after,
@@ -191,4 +192,8 @@ def _sentence(step: Step, fits: list[Fit], rows: dict[str, int], diagnostics: Di
         worst = targets.loc[misses.idxmax()]
         name = f"{worst['variable']} {worst['level']}".strip()
         text += f"; the largest miss is {number(100 * misses.max(), 2)}%, for {name}"
-    return text + "."
+    return (
+        text
+        + "."
+        + " The weights were then scaled to average one." * (not np.isclose(fit.part.shrink, 1))
+    )

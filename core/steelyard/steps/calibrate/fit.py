@@ -75,12 +75,10 @@ class Fit:
         self, residuals: Callable[[Floats], Floats], ratios: Floats, leverage: Floats | None = None
     ) -> Linearization | None:
         part, units, goal = self.part, self.units, self.part.goal
-        moves = part.meets_targets and (goal.of_sample or goal.floating is not None)
-        if (
-            moves
-            and self._regression is None
-            and not (goal.floating is not None and goal.floating.all())
-        ):
+        moves = part.meets_targets and bool(
+            goal.of_sample or goal.estimated or goal.floating is not None
+        )
+        if moves and self._regression is None and not self._only_floats:
             return None
         factors = units.spread(ratios * (part.stretch * part.shrink))
 
@@ -107,14 +105,29 @@ class Fit:
             None if part.responded is None else response,
         )
 
+    @property
+    def _only_floats(self) -> bool:
+        goal = self.part.goal
+        return goal.floating is not None and bool(goal.floating.all()) and not goal.estimated
+
     def _by_targets(self, values: Floats) -> Floats:
         """The part of the derivatives that comes from targets which the sample itself estimates."""
-        part, floating = self.part, self.part.goal.floating
-        if floating is not None and floating.all():
+        part, goal, totals = self.part, self.part.goal, self.problem.totals
+        if self._only_floats:
             return (values @ self.weights / self.start.sum())[:, None]
         assert self._regression
-        coefficients = self._regression.coefficients(self.units.means(values)) * part.shrink
-        if floating is None:
-            return part.rows.x.dot(coefficients)
-        fixed = coefficients @ (self.problem.totals * ~floating)
-        return ((values @ self.weights - fixed) / self.start.sum())[:, None]
+        slopes = self._regression.coefficients(self.units.means(values)) * part.shrink
+        if goal.of_sample:
+            return part.rows.x.dot(slopes)
+        found, pull = part.answered_totals(self.start), np.zeros(slopes.shape)
+        for margin in goal.estimated:  # a larger share of blanks takes weight from the other levels
+            own, wanted, seen = slopes[:, margin], totals[margin], found[margin]
+            gain = wanted.sum() * (own[:, -1] - own[:, :-1] @ wanted[:-1] / wanted[:-1].sum())
+            pull[:, margin] = (
+                np.outer(gain, np.eye(len(seen))[-1] - seen[-1] / seen.sum()) / seen.sum()
+            )
+        derivatives = part.rows.x.dot(pull) * (True if part.responded is None else part.responded)
+        if goal.floating is not None:
+            fixed = slopes @ (totals * ~goal.floating)
+            derivatives += ((values @ self.weights - fixed) / self.start.sum())[:, None]
+        return derivatives

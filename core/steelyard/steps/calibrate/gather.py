@@ -12,7 +12,6 @@ from steelyard.auxiliaries.variables import MISSING, POPULATION, Variable, encod
 from steelyard.errors import Faults, SteelyardError, listing
 from steelyard.numerics import Floats
 from steelyard.report.display import exact
-from steelyard.steps.calibrate.columns import household_shares
 from steelyard.steps.calibrate.options import CalibrateOptions
 from steelyard.steps.calibrate.targets import Goal, Target, population_target, reconcile, summed
 from steelyard.tables.table import Table
@@ -54,7 +53,9 @@ class Gathering:
                 "on includes the population size, which is not known; give population"
             )
         others.sort(key=lambda target: target.variable.labels is None)
-        targets = reconcile([*margins, *others], self._weight_of, self.warnings, self.faults)
+        targets = reconcile(
+            [*margins, *others], float(self.weights.sum()), self.warnings, self.faults
+        )
         whole = next((t for t in targets[: len(margins)] if not t.ranges), None)
         size = math.fsum(whole.totals) if whole else None
         if (
@@ -75,10 +76,6 @@ class Gathering:
                 None,
             )
         return Goal(targets, of_sample)
-
-    def _weight_of(self, per: str | None) -> float:
-        shares = 1 if per is None else household_shares(self.sample, per)
-        return float((self.weights * shares).sum())
 
     def _chosen(self, given: list[Target], source: Table | None, weights: Floats) -> list[Target]:
         """With `on`: its variables that have targets, and the rest summed over `source`."""
@@ -177,7 +174,9 @@ class Gathering:
             {} if skip else {MISSING: share * size}
         )
         variable = attrs.evolve(target.variable, labels=list(totals))
-        return attrs.evolve(target, variable=variable, totals=list(totals.values()))
+        return attrs.evolve(
+            target, variable=variable, totals=list(totals.values()), estimated=share > 0
+        )
 
 
 def _allowing_blanks(variable: Variable, source: Table, weights: Floats) -> Variable:

@@ -23,10 +23,10 @@ def merge_thin(goal: Goal, counts: Floats, least: int) -> tuple[Goal, Integers, 
             targets.append(target)
             continue
         own = counts[len(into) : len(into) + len(labels)]
-        runs = _runs(
-            [[k] for k, total in enumerate(target.totals) if total > 0], own, labels, least
-        )
-        runs = sorted(runs + [[k] for k, total in enumerate(target.totals) if not total > 0])
+        joins = [total > 0 for total in target.totals]
+        joins[-1] &= not target.estimated
+        runs = _runs([[k] for k, may in enumerate(joins) if may], own, labels, least)
+        runs = sorted(runs + [[k] for k, may in enumerate(joins) if not may])
         first = max(into, default=-1) + 1
         places = {k: first + new for new, run in enumerate(runs) for k in run}
         into += [places[k] for k in range(len(labels))]

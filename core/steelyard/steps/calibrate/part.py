@@ -13,7 +13,7 @@ from steelyard.auxiliaries.matrix import Auxiliaries
 from steelyard.errors import SteelyardError, listing
 from steelyard.numerics import Flags, Floats, Integers, frozen
 from steelyard.steps.calibrate.bounds import OPEN, Limits, require_room, tightest
-from steelyard.steps.calibrate.columns import stated_totals, without_rows
+from steelyard.steps.calibrate.columns import without_rows
 from steelyard.steps.calibrate.fit import Fit
 from steelyard.steps.calibrate.merging import merge_thin
 from steelyard.steps.calibrate.problem import CalibrationProblem, Frame
@@ -32,6 +32,7 @@ class Rows:
     """What is known of each row."""
 
     x: Auxiliaries
+    stated: Auxiliaries | None  # without the rows that x spreads over a margin, if any
     limits: Limits
     q: Floats | None
     households: Integers | None
@@ -40,6 +41,7 @@ class Rows:
     def take(self, rows: Integers) -> Rows:
         return Rows(
             self.x.take(rows),
+            self.stated and self.stated.take(rows),
             self.limits.take(rows),
             None if self.q is None else frozen(self.q[rows]),
             None if self.households is None else self.households[rows],
@@ -98,15 +100,17 @@ class Part:
         return part
 
     def _merged(self, start: Floats) -> Part:
-        x, frame = self.rows.x, self.frame
+        x, stated, frame = self.rows.x, self.rows.stated, self.frame
         counted = (start != 0) & (True if self.responded is None else self.responded)
         goal, into, notes = merge_thin(
-            self.goal, stated_totals(x, 1.0 * counted), self.step.options.merge_below
+            self.goal, (stated or x).totals(1.0 * counted), self.step.options.merge_below
         )
         if not notes:
             return self
         sizes = tuple(len(variable.labels) for variable in goal.variables if variable.labels)
-        rows = attrs.evolve(self.rows, x=x.merged(into, sizes))
+        rows = attrs.evolve(
+            self.rows, x=x.merged(into, sizes), stated=stated and stated.merged(into, sizes)
+        )
         merged = frame and Frame(lambda: frame.x.merged(into, sizes))
         return attrs.evolve(self, goal=goal, rows=rows, frame=merged, notes=tuple(notes))
 
@@ -126,9 +130,24 @@ class Part:
         goal = self.goal
         if goal.of_sample:
             return frozen(self.rows.x.totals(start))
-        if goal.floating is None:
-            return goal.totals
-        return frozen(np.where(goal.floating, start.sum() / self.base, 1) * goal.totals)
+        totals = goal.totals
+        if goal.floating is not None:
+            totals = np.where(goal.floating, start.sum() / self.base, 1) * totals
+        if goal.estimated:
+            found, totals = self.answered_totals(start), totals.copy()
+            for margin in goal.estimated:
+                own, share = totals[margin], found[margin][-1] / found[margin].sum()
+                size = own.sum()
+                own *= (1 - share) * size / own[:-1].sum()
+                own[-1] = share * size
+        return frozen(totals)
+
+    def answered_totals(self, weights: Floats) -> Floats:
+        """The respondents' totals of what they stated."""
+        rows = self.rows
+        return (rows.stated or rows.x).totals(
+            weights if self.responded is None else weights * self.responded
+        )
 
     def fit(self, start: Floats, rng: Random) -> Fit:
         step, options, rows = self.step, self.step.options, self.rows
@@ -151,7 +170,7 @@ class Part:
             rng,
         )
         if self.meets_targets:
-            self._require_rows(problem)
+            self._require_rows(problem, start)
         if options.bounds == "tightest":
             limits = attrs.evolve(limits, ratio=tightest(problem))
             problem = attrs.evolve(problem, bounds=limits.ratios())
@@ -187,9 +206,11 @@ class Part:
             weighable &= ~zeroed
         return None if weighable.all() else weighable
 
-    def _require_rows(self, problem: CalibrationProblem) -> None:
+    def _require_rows(self, problem: CalibrationProblem, start: Floats) -> None:
         x = problem.x
         reached = problem.design_totals[: x.levels]
+        if self.rows.stated is not None:
+            reached = reached * self.answered_totals(start)[: x.levels]
         if reached.all():
             return
         least = (problem.ranges[0] if problem.ranges else problem.totals)[: x.levels]

@@ -12,11 +12,11 @@ import numpy as np
 from steelyard.auxiliaries.matrix import Auxiliaries
 from steelyard.auxiliaries.variables import encode, variables_of
 from steelyard.design.declared import refuse_weighted
-from steelyard.errors import Faults, SteelyardError
+from steelyard.errors import Faults, SteelyardError, listing
 from steelyard.numerics import Flags, Floats, Integers
 from steelyard.options import options_of
 from steelyard.steps.calibrate.bounds import OPEN, Limits
-from steelyard.steps.calibrate.columns import absent_levels, matrix
+from steelyard.steps.calibrate.columns import absent_levels, matrices
 from steelyard.steps.calibrate.gather import Gathering
 from steelyard.steps.calibrate.groups import Group, groups_of
 from steelyard.steps.calibrate.options import CalibrateOptions
@@ -66,6 +66,10 @@ def prepare(step: Step, survey: Microdata, context: Context, faults: Faults) -> 
             faults += [prefix + fault for fault in found]
             warnings += [prefix + note for note in notes]
     faults.refuse()
+    if len({frozenset(part.goal.columns) for part in parts}) > 1:
+        warnings.append("the groups do not all have targets for the same variables")
+    if by and frame and options.on and not all(map(frame.find, by)):
+        warnings.append(f"{frame.name} lacks {listing(by)}, so each group stands for all of it")
     return CalibrationPlan(step, parts, frame, warnings)
 
 
@@ -121,18 +125,19 @@ def _part(
     skip, population = options.on_missing == "skip", group.frame
     frame = None
     if population is not None:
-        frame = Frame(lambda: gathering.frame_matrix or matrix(population, goal, skip))
+        frame = Frame(lambda: gathering.frame_matrix or matrices(population, goal, skip)[0])
     encoded = sample if goal.of_sample else respondents
-    x = Auxiliaries.of(np.empty((len(encoded), 0)))
+    x, stated = Auxiliaries.of(np.empty((len(encoded), 0))), None
     with faults:
-        x = frame.x if frame and encoded is population else matrix(encoded, goal, skip)
-    rows = _rows(step, respondents, x, faults)
+        shared = frame and gathering.frame_matrix and encoded is population
+        x, stated = (frame.x, None) if frame and shared else matrices(encoded, goal, skip)
+    rows = _rows(step, respondents, x, stated, faults)
     if faults and not options.merge_below:
         absent_levels(respondents, goal, faults)
     faults.refuse()
     if responded is not None:  # a nonrespondent borrows a respondent's values, which go unused
         rows = rows.take(np.maximum(responded.cumsum() - 1, 0))
-        rows = attrs.evolve(rows, x=x) if goal.of_sample else rows
+        rows = attrs.evolve(rows, x=x, stated=stated) if goal.of_sample else rows
     return Part(step, group.labels, group.rows, goal, rows, responded, frame, float(weights.sum()))
 
 
@@ -156,7 +161,9 @@ def _responded(options: CalibrateOptions, table: Table) -> Flags | None:
     return flags == 1
 
 
-def _rows(step: Step, table: Table, x: Auxiliaries, faults: Faults) -> Rows:
+def _rows(
+    step: Step, table: Table, x: Auxiliaries, stated: Auxiliaries | None, faults: Faults
+) -> Rows:
     options: CalibrateOptions = step.options
     ratio: Any = OPEN
     q: Floats | None = None
@@ -175,7 +182,7 @@ def _rows(step: Step, table: Table, x: Auxiliaries, faults: Faults) -> Rows:
             households = table.ids(options.same_within, "group for same_within")
     with faults:
         data = _data(step, table)
-    return Rows(x, Limits(ratio, options.weight_bounds or OPEN), q, households, data)
+    return Rows(x, stated, Limits(ratio, options.weight_bounds or OPEN), q, households, data)
 
 
 def _positive(table: Table, column: str) -> Floats:

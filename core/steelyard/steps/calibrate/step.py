@@ -23,11 +23,14 @@ if TYPE_CHECKING:
 
 def execute(step: Step, source: Result | Table, context: Context) -> Survey:
     faults = Faults()
-    survey = microdata_of(source, step.options, faults)
+    warnings: list[str] = []
+    survey = microdata_of(source, step.options, faults).by_household(
+        step.options.same_within, warnings
+    )
     plan = prepare(step, survey, context, faults)
     cautions = _households_apart(plan, survey)
     weighting, fits = plan.run(survey.weighting, context.streams(step.name))
-    warnings = [*plan.warnings, *warnings_of(fits), *cautions]
+    warnings += [*plan.warnings, *warnings_of(fits), *cautions]
     weighted = survey.reweighted("calibrated_weight", weighting, warnings, cautions)
     start = survey.weighting.weights
     return Survey(

@@ -13,11 +13,12 @@ from steelyard.errors import Faults, SteelyardError, listing
 from steelyard.report.display import exact
 from steelyard.steps.calibrate.targets import Target
 from steelyard.tables.levels import label_of, texts_of
-from steelyard.tables.read import is_sum_word
+from steelyard.tables.strays import is_sum_word
 from steelyard.tables.table import Table
 
 _WHOLES = {"total": None, "percent": 100.0, "share": 1.0}
 _LIMITS = ("lower", "upper")
+_OWN = ("variable", "level", "per", *_WHOLES, *_LIMITS)
 _Columns = dict[str, list[float]]
 
 
@@ -40,16 +41,22 @@ class TargetTable:
 
     def __init__(self, table: Table, survey: Table, by: Sequence[str]) -> None:
         self.table, self.survey = table, survey
+        self.notes: set[int] = set()  # rows that hold only a remark
         names = {name.casefold(): name for name in table.columns}
         amounts = [name for name in (*_WHOLES, *_LIMITS) if name in names]
         if not amounts or "variable" not in names:
             raise SteelyardError(
                 f"{table.name} must have the columns variable, level and total (or percent, or "
-                f"share), but has {listing([repr(name) for name in table.columns], 8)}"
+                f"share), but has {listing([repr(name) for name in table.columns], 8)}; set skip "
+                "if its header is further down"
             )
-        self.by = {name: found for name in by if (found := table.find(name))}
+        self.by = {
+            name: found
+            for name in by
+            if (found := table.find(name)) and found.casefold() not in _OWN
+        }
         for key, name in names.items():
-            if key in ("variable", "level", "per", *amounts) or name in self.by.values():
+            if key in _OWN or name in self.by.values():
                 continue
             if key == "se":
                 raise SteelyardError(
@@ -67,6 +74,11 @@ class TargetTable:
         )
         self._values = {key: _numbers(table, names[key], key).tolist() for key in amounts}
         self._fill_down()
+        for row, name in enumerate(self._variables):
+            remark = " " in name and not self._levels[row] and not survey.find(name)
+            if remark and all(math.isnan(column[row]) for column in self._values.values()):
+                table.notes.append(f"{table.name}: left out the note {name[:40]!r}")
+                self.notes.add(row)
 
     def _fill_down(self) -> None:
         """Merged cells name a variable only beside its first level."""
@@ -80,6 +92,7 @@ class TargetTable:
     def targets(self, rows: Sequence[int], blanks: str, faults: Faults) -> list[Target]:
         """The targets in these rows, leaving out those at fault."""
         own: dict[tuple[str, str], list[int]] = {}
+        rows = [row for row in rows if row not in self.notes] if self.notes else rows
         names = {
             name: self._column(name, faults)
             for name in dict.fromkeys(self._variables[row] for row in rows)

@@ -1,7 +1,8 @@
 """Targets, and making them agree on the population size."""
 
+import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -26,12 +27,20 @@ class Target:
     whole: float | None = None  # 100 or 1 while the totals are still percentages or shares
     ranges: list[tuple[float, float]] | None = None  # where some total may lie between two limits
     floats: bool = False  # shares of the design weights' sum, which is itself an estimate
+    free: bool = False  # shares of households, whose number is not known; totals are of rows
+    estimated: bool = False  # the last level keeps its share of the design weights
 
     @classmethod
     def stored(cls, fields: dict[str, Any]) -> "Target":
         """From `attrs.asdict`, as `report.json` has it."""
         ranges = fields["ranges"] and [(float(low), float(high)) for low, high in fields["ranges"]]
-        return cls(Variable(**fields["variable"]), fields["totals"], None, ranges, fields["floats"])
+        return cls(
+            Variable(**fields["variable"]),
+            fields["totals"],
+            None,
+            ranges,
+            *(fields[key] for key in ("floats", "free", "estimated")),
+        )
 
 
 @attrs.frozen(slots=False, eq=False)
@@ -62,6 +71,16 @@ class Goal:
         if not any(target.floats for target in self.targets):
             return None
         return np.array([target.floats for target in self.targets for _ in target.totals])
+
+    @cached_property
+    def estimated(self) -> list[slice]:
+        """The columns of each margin whose last level's target is its share in the sample."""
+        ends = itertools.accumulate(len(target.totals) for target in self.targets)
+        return [
+            slice(end - len(t.totals), end)
+            for t, end in zip(self.targets, ends, strict=True)
+            if t.estimated
+        ]
 
     @cached_property
     def labels(self) -> list[tuple[str, str]]:
@@ -106,13 +125,13 @@ def summed(totals: Floats, variables: Sequence[Variable]) -> list[Target]:
 
 def reconcile(
     targets: Sequence[Target],
-    weight_of: Callable[[str | None], float],
+    design_sum: float,
     warnings: list[str],
     faults: Faults,
 ) -> list[Target]:
     """Turn shares into totals and mend rounding, so that margins of one unit have the same sum.
 
-    That sum is the first margin's that is in totals, or else the design weights' for that unit.
+    That sum is the first margin's that is in totals, or else the design weights'.
     """
     firsts: dict[str | None, Target] = {}
     for target in targets:
@@ -128,7 +147,9 @@ def reconcile(
             math.fsum(target.totals),
             firsts.get(target.variable.per),
         )
-        size = math.fsum(first.totals) if first else weight_of(target.variable.per)
+        free = first is None and target.variable.per is not None
+        first = first or firsts.get(None)
+        size = math.fsum(first.totals) if first else design_sum
         wanted = target.whole or size
         allowed = _SHARE_ROUNDING * wanted if target.whole else _TOTAL_ROUNDING * max(wanted, found)
         if found == 0:
@@ -141,7 +162,7 @@ def reconcile(
             else:
                 warnings.append(f"{gap}; those for {name} were scaled to agree")
         totals = [total * (size / found) for total in target.totals]
-        mended.append(Target(target.variable, totals, floats=first is None))
+        mended.append(Target(target.variable, totals, floats=first is None, free=free))
     return mended
 
 

@@ -47,7 +47,7 @@ def domains_of(
     codes[0] = np.where(inside, 0, -1)
     tables, labels, pairs = [0], [dict[str, str]()], []
     for t, names in enumerate(entries[1:], 1):
-        parts = [_inside(table.levels(name), inside) for name in names]
+        parts = [_inside(table.crossed([name]), inside) for name in names]
         levels, members = cross(parts)
         if (blank := (levels.codes < 0) & inside).any():
             warnings.append(
@@ -67,7 +67,7 @@ def domains_of(
             f"{compared} has only one level here, so there is no difference to estimate"
         )
     labels += [
-        labels[a] | {compared: f"{labels[a][compared]} - {labels[b][compared]}"}
+        labels[a] | {compared: _less(labels[a][compared], labels[b][compared])}
         for a, b in pairs
         if compared
     ]
@@ -79,6 +79,10 @@ def domains_of(
     return Domains(
         codes, np.array(tables), shares, np.array(pairs, dtype=int).reshape(-1, 2).T
     ), labels
+
+
+def _less(*labels: str) -> str:
+    return " - ".join(f"({label})" if " - " in label else label for label in labels)
 
 
 def _inside(levels: Levels, inside: Flags) -> Levels:

@@ -61,7 +61,10 @@ class EstimatePlan:
         """A row per estimate: what it is, and then these arrays of measures by domains."""
         what = pd.DataFrame(self.measures, columns=["statistic", "variable", "level"], dtype="str")
         where = pd.DataFrame(self.domains, index=range(len(self.domains)), dtype="str")
-        where.columns = [f"by_{c}" if c in what or c in columns else c for c in where.columns]
+        where.columns = [
+            f"by_{c}" if c in what or c in columns or c == "before_calibration" else c
+            for c in where.columns
+        ]
         m, d = np.divmod(np.arange(len(what) * len(where)), len(where))
         labels = [what.take(m).reset_index(drop=True), where.take(d).reset_index(drop=True)]
         return pd.concat(labels, axis=1).assign(**{k: a.ravel() for k, a in columns.items()})

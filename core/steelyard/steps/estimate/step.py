@@ -41,9 +41,7 @@ class EstimateTable(StepResult):
         if self.replicates is None:
             return {}
         facts = self.replicates.attrs
-        scales = pd.DataFrame(
-            {"column": self.replicates.columns[-len(facts["scales"]) :], "scale": facts["scales"]}
-        )
+        scales = pd.DataFrame({"column": self.replicates.columns[1:], "scale": facts["scales"]})
         scales = scales.assign(
             **{key: facts[key] for key in ("variance", "mse", "degrees_of_freedom")}
         )
@@ -52,13 +50,14 @@ class EstimateTable(StepResult):
 
 def execute(step: Step, source: Result | Table, context: Context) -> EstimateTable:
     faults, options = Faults(), step.options
-    survey = microdata_of(source, options, faults)
+    warnings: list[str] = []
+    survey = microdata_of(source, options, faults).by_household(options.per, warnings)
     plan = prepare(step, survey, faults)
     progress = partial(context.progress, what=options.variance or "jackknife")
     method = choose(options, survey.weighting, context.streams(STREAM), progress)
     found = plan.run(method)
     table = _table(plan, found, survey)
-    warnings = [
+    warnings += [
         *plan.warnings,
         *survey.cautions,
         *_warnings(plan, found),

@@ -16,7 +16,7 @@ from steelyard.report.display import Summary
 from steelyard.results import Diagnostics, Result, State
 from steelyard.steps.sample.plan import drawn_design, prepare
 from steelyard.steps.survey import Microdata, Survey, recoded
-from steelyard.tables.read import refuse_row_of_sums
+from steelyard.tables.strays import refuse_strays
 from steelyard.tables.table import Table
 
 if TYPE_CHECKING:
@@ -99,7 +99,7 @@ def frame_of(source: Result | Table, step: Step) -> Table:
         raise SteelyardError("sample takes a frame of the whole population, not an earlier result")
     refuse_weighted(source)
     if source.origin.path:
-        refuse_row_of_sums(source)
+        refuse_strays(source)
     return recoded(source, step.options)
 
 
