@@ -52,7 +52,7 @@ def diagnosis(scratch: Path) -> Iterator[Row]:
     folder = workload("W2", scratch)
     workloads.write_csv(folder)
     data, targets = (pd.read_csv(folder / name) for name in ("survey.csv", "targets.csv"))
-    for bounds in ((0.8, 1.2), (0.62, 1.62), (0.55, 1.8)):
+    for bounds in ((0.8, 1.2), (0.62, 1.62)):
         start, message = time.perf_counter(), "solved"
         try:
             sy.calibrate(data, targets=targets, weight="d", method="logit", bounds=bounds)

@@ -85,6 +85,18 @@ def test_a_random_learner_follows_the_seed_and_blanks_are_predicted(curved):
     assert not first.equals(other)
 
 
+def test_amem_refuses_other_targets_and_a_folder_cannot_hold_a_learner(curved, tmp_path):
+    drawn, options = (
+        sy.sample(curved, n=100, seed=1),
+        {"method": "amem", "on": ["a", "b"], "outcome": "y"},
+    )
+    with pytest.raises(sy.SteelyardError, match="differ from its totals"):
+        sy.calibrate(drawn, targets={"a": 2500}, **options)
+    sy.calibrate(drawn, learner=KNeighborsRegressor(), **options).save(tmp_path)
+    with pytest.raises(sy.SteelyardError, match="learner was an object given from Python"):
+        sy.estimate(tmp_path, mean="y")
+
+
 def test_amem_needs_a_frame(survey, targets):
     with pytest.raises(sy.SteelyardError, match="give on and a frame"):
         sy.calibrate(survey, method="amem", outcome="spend", targets=targets)

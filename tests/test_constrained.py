@@ -71,6 +71,16 @@ def test_a_range_does_not_shrink_standard_errors_as_a_total_does(survey):
     assert sy.estimate(found, total="hours").data["se"].item() == pytest.approx(plain)
 
 
+def test_a_cap_that_does_not_bind_leaves_replicates_alone(survey, targets):
+    options = {"method": "constrained", "targets": targets, "weight": "w", "seed": 1}
+    free, capped = (
+        sy.calibrate(survey, max_deff=cap, **options).replicate_weights("bootstrap", 20)
+        for cap in (None, 1.6)
+    )
+    assert (len(free) * (free**2).sum() / free.sum() ** 2).min() > 1.6
+    assert capped.to_numpy() == pytest.approx(free.to_numpy())
+
+
 def test_the_cap_counts_people_under_same_within(survey, targets):
     data = survey.assign(home=np.sqrt(np.arange(120) * 30).astype(int), w=8.0)
     options = {"method": "constrained", "targets": targets, "weight": "w", "same_within": "home"}
@@ -83,7 +93,7 @@ def test_the_cap_counts_people_under_same_within(survey, targets):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"max_deff": 1.0001}, "infeasible, not optimal; raise max_deff"),
+        ({"max_deff": 1.0001}, "infeasible, not optimal; the least design effect.*1.0"),
         ({"bounds": (0.95, 1.05)}, "cannot be met within bounds.*age '"),
         ({"method": "raking"}, "lower or upper limits, which raking cannot use"),
         ({"targets": RANGES.assign(upper=100)}, "lower, total and upper in that order"),

@@ -141,6 +141,49 @@ def test_a_margin_implies_the_population_size_which_ridge_meets(survey, targets)
     assert found.weights @ survey.hours != pytest.approx(30_000)
 
 
+def test_ridge_errors_follow_bounds_and_not_the_scale_of_weights_or_q(meters):
+    data = sy.sample(meters, n=300, seed=1).data
+
+    def se(data, **options):
+        found = sy.calibrate(
+            data, method="ridge", on="x00*", frame=meters, weight="design_weight", **options
+        )
+        return sy.estimate(found, mean="y_mon").data["se"].item()
+
+    plain = sy.estimate(data, mean="y_mon", weight="design_weight").data["se"].item()
+    assert se(data) < 0.85 * plain < se(data, bounds=(0.999, 1.001))
+    assert se(data.assign(design_weight=1)) == pytest.approx(se(data), rel=0.05)
+    assert se(data.assign(q=1e-3), q="q") == pytest.approx(se(data))
+
+
+def test_pc_takes_fewer_components_within_bounds_and_keeps_its_count_in_replicates(meters):
+    drawn = sy.sample(meters, n=150, seed=1)
+    free, bounded = (
+        sy.calibrate(drawn, method="pc", on="x*", bounds=b) for b in (None, (0.8, 1.2))
+    )
+    counts = [found.diagnostics["tuning"]["components"].item() for found in (free, bounded)]
+    assert counts[1] < counts[0]
+    fixed = sy.calibrate(drawn, method="pc", on="x*", components=counts[0])
+    assert free.replicate_weights("jackknife", 10).equals(fixed.replicate_weights("jackknife", 10))
+
+
+def test_pc_on_respondents_has_linearized_errors_near_the_jackknifes(meters):
+    drawn = sy.sample(meters.assign(told=meters.index % 2), n=400, seed=1).data
+    found = sy.calibrate(
+        drawn, method="pc", on="x0[0-4]*", components=3, respondent="told", weight="design_weight"
+    )
+    one, other = (
+        sy.estimate(found, mean="y_mon", variance=v).data["se"].item()
+        for v in ("linearized", "jackknife")
+    )
+    assert one == pytest.approx(other, rel=0.1)
+
+
+def test_a_soft_target_that_is_far_off_is_pointed_out(survey, targets):
+    found = sy.calibrate(survey, method="pc", targets=targets | {"hours": 2.6e7}, weight="w")
+    assert "miss hours by over 30%" in found.warnings[0]
+
+
 def test_gogas_table():
     changes = {"compare.replicates": 60, "compare.calibrate": ["chi2", "ridge", "pc"]}
     table = sy.compare(ROOT / "examples/meters.toml", changes).data
@@ -155,7 +198,7 @@ def test_gogas_table():
     [
         ("ridge-partial", {"exact": "x9"}, "not among the targets"),
         ("ridge-partial", {"penalty": "positive", "distance": "raking"}, "for the chi2 distance"),
-        ("ridge-partial", {"bounds": "tightest"}, "need not meet every target"),
+        ("ridge-partial", {"bounds": "tightest"}, "cannot work to the tightest"),
         ("ridge-partial", {"bounds": (0.99, 1.01)}, "cannot be met within bounds"),
         ("pc-r1", {"components": 6}, "only 5 components"),
         ("pc-r1", {"frame": None, "on": None, "numeric": None, "population": 24}, "need a frame"),

@@ -62,7 +62,7 @@ def test_a_tiny_stratum_is_raised_so_that_it_has_a_standard_error(frame):
     [
         ({"n": 100_000}, "only 62,041 rows"),
         ({"n": 10, "strata": "tract"}, "each of 35 strata"),
-        ({"n": 0}, "above 0"),
+        ({"n": 0}, "1 or more"),
         ({}, "needs n"),
         ({"n": 10, "on": "income"}, "cannot use on"),
     ],

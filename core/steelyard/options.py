@@ -74,7 +74,12 @@ class Option:
             if not isinstance(number, int | float):
                 continue
             if self.above is not None and not number > self.above:
-                raise UsageError(f"{self.name} must be above {self.above:g}, not {number:g}")
+                least = (
+                    f"{self.above + 1:g} or more"
+                    if isinstance(number, int)
+                    else f"above {self.above:g}"
+                )
+                raise UsageError(f"{self.name} must be {least}, not {number:g}")
             if self.below is not None and not number < self.below:
                 raise UsageError(f"{self.name} must be below {self.below:g}, not {number:g}")
         return value

@@ -16,6 +16,7 @@ from steelyard.context import Context, Progress
 from steelyard.errors import SteelyardError
 from steelyard.options import build
 from steelyard.report.folder import read_report
+from steelyard.report.record import FROM_PYTHON
 from steelyard.results import Result
 from steelyard.steps.calibrate import step as calibrate
 from steelyard.steps.calibrate.prepare import SettledGoals
@@ -67,6 +68,12 @@ def _replay(
         options = {
             k: _numbers(v) for k, v in entry["options"].items() if k not in _SETTLED and v != []
         }
+        for key in (key for key, value in options.items() if str(value).startswith(FROM_PYTHON)):
+            raise SteelyardError(
+                f"its {key} was an object given from Python, which a folder cannot hold; pass on "
+                f"the result itself, or read {last['file']} with weight, which treats the weights "
+                "as fixed"
+            )
         if entry["do"] == "sample":
             step = make_step(
                 entry["name"], {"do": "sample"} | {k: options.get(k) for k in ("n", "strata")}

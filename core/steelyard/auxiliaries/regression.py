@@ -28,6 +28,8 @@ class Regression:
     weights: Floats
     penalty: Floats | None = None
     instruments: Auxiliaries | None = None
+    loadings: Floats | None = None
+    """If `x` combines a problem's columns: a row of their coefficients for each of its own."""
 
     @cached_property
     def normal(self) -> NormalEquations | InstrumentEquations:

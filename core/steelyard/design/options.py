@@ -40,9 +40,7 @@ class VarianceOptions:
         above=1,
         below=100_001,
     )
-    fay: float | None = option(
-        None, "Fay's factor for brr, from 0 up to 1.", above=-1e-300, below=1
-    )
+    fay: float | None = option(None, "Fay's factor for brr, from 0 up to 1.", below=1)
     replicate_scales: tuple[float, ...] = option(
         (),
         "For supplied replicate weights: the factor of each squared deviation, or of all.",
@@ -57,5 +55,7 @@ class VarianceOptions:
     def __attrs_post_init__(self) -> None:
         if (self.replicates or self.replicate_scales) and self.variance in (None, "linearized"):
             raise ValueError('replicates need a variance that uses them, such as "bootstrap"')
+        if (self.fay or 0) < 0:
+            raise ValueError("fay must be 0 or more")
         if self.fay is not None and self.variance != "brr":
             raise ValueError('fay belongs to variance = "brr"')

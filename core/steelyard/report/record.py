@@ -14,6 +14,7 @@ from steelyard.tables.levels import label_of
 from steelyard.tables.table import Table
 
 FORMAT = 1
+FROM_PYTHON = "from Python: "  # and then the type of an object, which JSON cannot hold
 _PACKAGES = ("steelyard", "numpy", "scipy", "pandas", "numba", "pyarrow")
 
 
@@ -55,4 +56,4 @@ def _plain(value: Any, key: str = "") -> Any:
         return label_of(value)
     if isinstance(value, os.PathLike):
         return os.fspath(value)
-    return None if value is pd.NA else type(value).__name__
+    return None if value is pd.NA else f"{FROM_PYTHON}{type(value).__name__}"

@@ -52,6 +52,17 @@ class ApproximateEntropy(MaximumEntropy):
             raise sy.SteelyardError("amem predicts row by row, so it cannot use same_within")
         if problem.data["outcome"].shape[1] > 1:
             raise sy.SteelyardError(f"amem takes one outcome, but {self.outcome!r} matches several")
+        if "means" not in (cache := problem.frame.cache):
+            cache["means"] = problem.frame.x.totals(
+                np.full(problem.frame.x.shape[0], 1 / problem.frame.x.shape[0])
+            )
+        if (
+            np.abs(cache["means"] * problem.totals[0] - problem.totals) > 0.002 * problem.scale
+        ).any():
+            raise sy.SteelyardError(
+                "amem works from the frame alone, and the targets differ from its totals; remove "
+                "them"
+            )
         y = problem.data["outcome"].numeric[:, 0]
         seen = np.flatnonzero(~np.isnan(y))
         if len(seen) < 2 * _FOLDS:
@@ -64,13 +75,15 @@ class ApproximateEntropy(MaximumEntropy):
             found = _by_learner(problem, y, seen, self.learner)
         constant = np.arange(len(problem.totals)) == 0
         size = problem.select(constant)
+        if np.ptp(found.values) <= 1e-12 * abs(found.mean):  # a constant, up to rounding
+            found = attrs.evolve(found, mean=float(found.values[0]))
         x = size.x.with_numeric(found.values[:, None])
         reduced = attrs.evolve(size, x=x, totals=size.totals[0] * np.array([1, found.mean]))
         weights = calibrated(reduced, self.chosen_prior()).weights
         if reduced.misses(weights).max() > problem.tolerance:
             raise sy.UnsolvedError(
-                f"the predicted total of {self.outcome} cannot be met; widen the bounds, or use "
-                "the gaussian prior"
+                f"no weights of this prior{' within the bounds' * problem.bounded} meet the "
+                f"predicted total of {self.outcome}; widen any bounds, or try another prior"
             )
         residuals = _Residuals(reduced.residuals, found)
         return sy.Calibrated(weights, residuals, ~constant, found.diagnostics, True, found.note)

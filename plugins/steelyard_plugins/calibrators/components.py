@@ -1,5 +1,6 @@
 """Calibration on principal components."""
 
+import bisect
 from collections.abc import Iterator
 from itertools import islice, takewhile
 from typing import ClassVar, Literal
@@ -52,15 +53,17 @@ class PrincipalComponents:
                 raise sy.SteelyardError("the exact targets alone need negative weights; list fewer")
         elif (count := self.components) > len(vectors):
             raise sy.SteelyardError(f"there are only {len(vectors):,} components, not {count:,}")
-        reduced = _reduced(problem, exact, vectors[:count])
-        found = sy.solve(reduced, GAUSSIAN.link(reduced))
-        if (
-            found.error > problem.tolerance
-            and (problem.misses(found.weights)[exact] <= problem.tolerance).all()
-        ):
+        solved = _solved(problem, exact, vectors[:count])
+        if solved is None and self.components == "positive":  # the bounds allow fewer
+            count = bisect.bisect(
+                range(1, count), False, key=lambda r: not _solved(problem, exact, vectors[:r])
+            )
+            solved = _solved(problem, exact, vectors[:count])
+        if solved is None:
             raise sy.UnsolvedError(
                 f"{count:,} components cannot be met; use fewer or widen the bounds"
             )
+        weights, regression = solved
 
         def table() -> object:
             last, stride = count + min(count + 10, 50), count // 60 + 1
@@ -70,8 +73,8 @@ class PrincipalComponents:
 
         share = variances.cumsum() / variances.sum()
         return sy.Calibrated(
-            found.weights,
-            reduced.residuals,
+            weights,
+            regression,
             approximate=~exact,
             diagnostics={
                 "tuning": {"components": [count], "axes": [axes]},
@@ -80,6 +83,7 @@ class PrincipalComponents:
             },
             tuned=True,
             note=f"{count:,} {axes} components",
+            settled=attrs.evolve(self, components=count, axes=axes),
         )
 
 
@@ -127,15 +131,21 @@ def _path(
         done = np.vstack([done, new])
 
 
-def _reduced(
+def _solved(
     problem: sy.CalibrationProblem, exact: sy.Flags, vectors: sy.Floats
-) -> sy.CalibrationProblem:
-    """The problem of the exact columns and the components' scores."""
-    amounts = np.flatnonzero(exact & (np.arange(len(exact)) >= problem.x.levels))
-    loadings = np.zeros((len(amounts) + len(vectors), len(exact)))
-    loadings[np.arange(len(amounts)), amounts] = 1
-    loadings[len(amounts) :, ~exact] = vectors
+) -> tuple[sy.Floats, sy.Regression] | None:
+    """The weights for the exact columns and these components' scores, if there are any.
+
+    With no components they are given regardless, so that the core can name the exact target missed.
+    """
+    own = np.flatnonzero(exact)
+    loadings = np.zeros((len(own) + len(vectors), len(exact)))
+    loadings[np.arange(len(own)), own] = 1
+    loadings[len(own) :, ~exact] = vectors
     kept = problem.select(exact)
-    x = kept.x.with_numeric(problem.x.dot(loadings).T)
-    totals = np.append(kept.totals[: x.levels], loadings @ problem.totals)
-    return attrs.evolve(kept, x=x, totals=totals)
+    x = kept.x.with_numeric(problem.x.dot(loadings[kept.x.levels :]).T)
+    reduced = attrs.evolve(kept, x=x, totals=loadings @ problem.totals)
+    found = sy.solve(reduced, GAUSSIAN.link(reduced))
+    if found.error > problem.tolerance and len(vectors):
+        return None
+    return found.weights, attrs.evolve(reduced.residuals, loadings=loadings)

@@ -31,8 +31,9 @@ class Constrained:
 
     def calibrate(self, problem: sy.CalibrationProblem) -> sy.Calibrated:
         # Under a cap, the best ratio depends on the design weight too.
-        each = problem.weights / (1 if problem.members is None else problem.members)
-        small, groups = problem.collapsed(each if self.max_deff else None)
+        small, groups = problem.collapsed(
+            (problem.weights / problem.counts).round(9) if self.max_deff else None
+        )
         low, high = small.ranges or (small.totals, small.totals)
         ratios = self._unconstrained(small, low == high)
         if ratios is None:
@@ -42,8 +43,11 @@ class Constrained:
             raise sy.UnsolvedError("the solver's answer breaks max_deff; raise it a little")
         solved = {"distinct_rows": [len(ratios)], "deff": [_deff(problem, weights)]}
         # A range leaves its total free to vary, so only exact targets reduce standard errors.
-        residuals = problem.select(low == high).residuals
-        return sy.Calibrated(weights, residuals, diagnostics={"programme": solved})
+        residuals = (problem if (low == high).all() else problem.select(low == high)).residuals
+        if not (low == high).all():
+            residuals = attrs.evolve(residuals, loadings=np.eye(len(low))[low == high])
+        note = "only exact targets reduce standard errors" * bool(problem.ranges)
+        return sy.Calibrated(weights, residuals, diagnostics={"programme": solved}, note=note)
 
     def _unconstrained(self, problem: sy.CalibrationProblem, fixed: sy.Flags) -> sy.Floats | None:
         """The answer without ranges or the cap. If it keeps those anyway, it is the optimum."""
@@ -92,10 +96,13 @@ class Constrained:
         if np.isfinite(upper).all():
             constraints.append(change <= upper - 1)
         if self.max_deff:
-            shares = problem.members / problem.members.sum()  # type: ignore[union-attr]
+            shares = problem.counts / problem.counts.sum()
             weights = cp.multiply(d / d.sum(), 1 + change)
-            cap = np.sqrt(self.max_deff * (1 - _SLACK))
-            constraints.append(cp.norm(cp.multiply(shares**-0.5, weights)) <= cap * cp.sum(weights))
+            cap, spread = (
+                np.sqrt(self.max_deff * (1 - _SLACK)),
+                cp.norm(cp.multiply(shares**-0.5, weights)),
+            )
+            constraints.append(spread <= cap * cp.sum(weights))
         q = 1 if problem.q is None else problem.q
         cost = d / q / np.mean(d / q)
         objective = {
@@ -104,27 +111,37 @@ class Constrained:
             "absolute": lambda: cost @ cp.abs(change),
             "minimax": lambda: cp.max(cp.abs(change) / q),
         }[self.distance]()
-        programme = cp.Problem(cp.Minimize(objective), constraints)
-        try:
-            with warnings.catch_warnings(
-                action="ignore", category=UserWarning
-            ):  # the status says it
-                programme.solve(solver=cp.CLARABEL)
-        except cp.SolverError:
-            status = "in a numerical failure"
-        else:
-            if programme.status == cp.OPTIMAL:
-                return 1 + change.value
-            status = f"with status {programme.status}"
-        cap_advice = f"raise max_deff above {self.max_deff:g}, " if self.max_deff else ""
+        status = _status(cp.Problem(cp.Minimize(objective), constraints))
+        if status == cp.OPTIMAL:
+            return 1 + change.value
+        advice = "widen any bounds or ranges, or try another distance"
+        if (
+            self.max_deff
+            and _status(cp.Problem(cp.Minimize(spread), constraints[:-1])) == cp.OPTIMAL
+        ):
+            least = _deff(problem, d * (1 + change.value))
+            advice = (
+                f"the least design effect that meets the rest is about {least + 5e-5:.4f}; raise "
+                "max_deff above that"
+            )
         raise sy.UnsolvedError(
-            f"the solver ended {status}, not optimal; {cap_advice}widen the bounds or ranges, or "
-            "try the chi2 distance"
+            f"the solver's status is {status}, not optimal; {advice}", self.distance == "raking"
         )
 
 
+def _status(programme: Any) -> str:
+    import cvxpy as cp
+
+    try:
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # the status says it
+            programme.solve(solver=cp.CLARABEL)
+    except cp.SolverError:
+        return "a numerical failure"
+    return programme.status
+
+
 def _deff(problem: sy.CalibrationProblem, weights: sy.Floats) -> float:
-    members = np.ones(len(weights)) if problem.members is None else problem.members
+    members = problem.counts
     return float(members.sum() * (weights**2 / members).sum() / weights.sum() ** 2)
 
 

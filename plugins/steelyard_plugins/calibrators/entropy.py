@@ -56,4 +56,10 @@ class MaximumEntropy:
         return _NAMED.get(self.prior) or priors.gamma(self.shape or 1.0)
 
     def calibrate(self, problem: sy.CalibrationProblem) -> sy.Calibrated:
-        return calibrated(problem, self.chosen_prior())
+        answer = calibrated(problem, self.chosen_prior())
+        if self.support and problem.misses(answer.weights).max() > problem.tolerance:
+            raise sy.UnsolvedError(
+                f"the targets need ratios beyond the prior's support, {min(self.support):g} to "
+                f"{max(self.support):g}; widen it"
+            )
+        return answer

@@ -25,6 +25,7 @@ class Instrument:
     distance: Literal["chi2", "raking", "logit"] = sy.option("chi2", "The function F.")
 
     uses: ClassVar = LIMITS
+    reaches_tightest: ClassVar = False
 
     def calibrate(self, problem: sy.CalibrationProblem) -> sy.Calibrated:
         z, base = problem.data["instruments"], problem.residuals
@@ -42,6 +43,13 @@ class Instrument:
                 "in this sample the instruments are unrelated to some target; choose others"
             )
         found = sy.solve(problem, DISTANCES[self.distance].link(problem), regression)
+        if found.error > problem.tolerance:  # other weights may exist, but none of this form
+            raise sy.SteelyardError(
+                "no weights that depend on these instruments were found to meet the targets; "
+                "choose instruments more closely related to them"
+                + ", or widen the bounds"
+                * problem.bounded
+            )
         # With nonresponse b does not vanish in large samples, so the regression needs F'.
         if found.slopes is not None:
             regression = attrs.evolve(

@@ -45,11 +45,13 @@ class Ridge:
         units = problem.x.variances(problem.weights) if self.standardize else np.ones(len(exact))
         units[units == 0] = 1
         path = _Path(problem, exact, units[~exact])
+        stretch = _stretch(problem)
         if self.penalty == "positive":
             penalty, distance = path.least_positive(), "chi2"
         else:
             penalty, distance = (
-                self.penalty or _default_penalty(problem, exact),
+                self.penalty
+                or max((~exact).sum(), 1) * stretch * problem.residuals.weights.mean() / 2,
                 self.distance or "raking",
             )
         regression = attrs.evolve(problem.residuals, penalty=np.where(exact, 0, penalty * units))
@@ -57,6 +59,13 @@ class Ridge:
         met = problem.misses(found.weights)[exact] <= problem.tolerance
         if found.error > problem.tolerance and met.all():  # else the core names the exact target
             raise sy.UnsolvedError("ridge did not converge; raise the penalty or widen the bounds")
+        # What the penalty holds back depends on how freely the weights can move.
+        if problem.bounded and found.slopes is not None:
+            regression = attrs.evolve(
+                regression, weights=regression.weights * np.maximum(found.slopes, 1e-6)
+            )
+        elif distance == "raking" and stretch != 1:
+            regression = attrs.evolve(regression, weights=regression.weights * stretch)
         chosen = {"penalty": [penalty], "distance": [distance], "soft_targets": [(~exact).sum()]}
         return sy.Calibrated(
             found.weights,
@@ -65,15 +74,16 @@ class Ridge:
             diagnostics={"tuning": chosen, "path": lambda: path.table(penalty)},
             tuned=True,
             note=f"penalty {penalty:.4g}, {distance} distance",
+            settled=attrs.evolve(self, penalty=float(penalty), distance=distance),  # type: ignore[arg-type]
         )
 
 
-def _default_penalty(problem: sy.CalibrationProblem, exact: sy.Flags) -> float:
-    mean = problem.weights.mean()
-    if exact[0] and problem.x.sizes[:1] == (1,):
-        # After nonresponse, or with no design weights, they are not on the population's scale.
-        mean = np.clip(mean, *problem.totals[0] / len(problem.weights) * np.array([0.8, 1.25]))
-    return float(max((~exact).sum(), 1) * mean / 2)
+def _stretch(problem: sy.CalibrationProblem) -> float:
+    """What brings the design weights near the population's scale, as after nonresponse."""
+    if not (problem.x.has_constant and problem.x.sizes[0] == 1):
+        return 1.0
+    needed = problem.totals[0] / problem.weights.sum()
+    return float(np.clip(1, 0.8 * needed, 1.25 * needed))
 
 
 @attrs.frozen(slots=False, eq=False)

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from steelyard.study import Step
 
 _BINS = 40
+_GROSS = 0.3  # more than a soft target with many rows is missed by chance
 _MOST_SHOWN = 24  # targets in the terminal
 
 
@@ -41,6 +42,14 @@ def warnings_of(fits: list[Fit]) -> list[str]:
                 own.append(
                     f"{counted(int(rows @ (x.dot(goal.emptied) > 0)), 'row')} got weight zero, "
                     f"because the target is zero for {listing([goal.names[k] for k in levels])}"
+                )
+        if part.meets_targets and np.any(fit.answer.approximate):
+            misses = fit.problem.misses(fit.answer.weights)
+            misses[: x.levels] *= part.answered_totals(1.0 * _answered(fit))[: x.levels] >= 30
+            if len(far := np.flatnonzero(misses > _GROSS)):
+                own.append(
+                    f"the weights miss {listing([goal.names[k] for k in far])} by over "
+                    f"{_GROSS:.0%}; check those targets"
                 )
         warnings += [f"for {named(part.group)}: {text}" if part.group else text for text in own]
     return warnings

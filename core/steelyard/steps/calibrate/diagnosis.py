@@ -60,7 +60,9 @@ def _contradiction(problem: CalibrationProblem) -> Floats | None:
 
 
 def _named(problem: CalibrationProblem, columns: list[int], names: list[str]) -> str:
-    return listing([f"{names[k]} ({exact(problem.totals[k])})" for k in columns], 8)
+    low, high = problem.ranges or (problem.totals, problem.totals)
+    values = [" to ".join(dict.fromkeys([exact(low[k]), exact(high[k])])) for k in columns]
+    return listing([f"{names[k]} ({value})" for k, value in zip(columns, values, strict=True)], 8)
 
 
 def _implied(problem: CalibrationProblem, last: int, others: list[int], names: list[str]) -> str:

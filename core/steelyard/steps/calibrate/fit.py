@@ -34,6 +34,10 @@ class Fit:
     answer: Calibrated
     weights: Floats  # for every row of the part
 
+    @property
+    def group(self) -> dict[str, str]:
+        return self.part.group
+
     @cached_property
     def overfitted(self) -> bool:
         """Whether plain residuals are far too small: it was tuned, or has few rows a target."""
@@ -44,9 +48,12 @@ class Fit:
 
     @cached_property
     def _regression(self) -> Regression | None:
-        """The method's residuals, if their coefficients are those of the targets themselves."""
+        """The method's residuals, if their coefficients can be traced to the targets."""
         fit = self.answer.residuals
-        return fit if isinstance(fit, Regression) and fit.x is self.problem.x else None
+        known = isinstance(fit, Regression) and (
+            fit.x is self.problem.x or fit.loadings is not None
+        )
+        return fit if known else None  # type: ignore[return-value]
 
     def plain(self) -> Linearization | None:
         if self.answer.residuals is None:
@@ -117,6 +124,8 @@ class Fit:
             return (values @ self.weights / self.start.sum())[:, None]
         assert self._regression
         slopes = self._regression.coefficients(self.units.means(values)) * part.shrink
+        if self._regression.loadings is not None:
+            slopes = slopes @ self._regression.loadings
         if goal.of_sample:
             return part.rows.x.dot(slopes)
         found, pull = part.answered_totals(self.start), np.zeros(slopes.shape)

@@ -149,7 +149,8 @@ class Part:
             weights if self.responded is None else weights * self.responded
         )
 
-    def fit(self, start: Floats, rng: Random) -> Fit:
+    def fit(self, start: Floats, rng: Random, full: Fit | None = None) -> Fit:
+        """For a replicate, `full` is the full sample's fit."""
         step, options, rows = self.step, self.step.options, self.rows
         units = Units.of(self._weighable(start), rows.households, options.same_within)
         if rows.households is not None:
@@ -168,6 +169,7 @@ class Part:
             {name: units.matrix(columns) for name, columns in rows.data.items()},
             self.frame,
             rng,
+            None if full is None else frozen(np.abs(design) / units.sums(full.start)),
         )
         if self.meets_targets:
             self._require_rows(problem, start)
@@ -176,7 +178,8 @@ class Part:
             problem = attrs.evolve(problem, bounds=limits.ratios())
         if problem.bounded:
             require_room(limits, *problem.bounds)
-        answer = verified(step.method, step.method_name, problem, lambda: self.goal.names, limits)
+        method = (full and full.answer.settled) or step.method
+        answer = verified(method, step.method_name, problem, lambda: self.goal.names, limits)
         weights = answer.weights if self.shrink == 1 else answer.weights * self.shrink
         if units.members is not None:
             weights = weights / units.members

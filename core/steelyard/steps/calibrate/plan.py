@@ -19,7 +19,7 @@ from steelyard.tables.table import Table
 if TYPE_CHECKING:
     from steelyard.study import Step
 
-_Value = TypeVar("_Value")
+_Item = TypeVar("_Item", Part, Fit)
 
 
 @attrs.frozen(eq=False)
@@ -43,9 +43,7 @@ class CalibrationPlan:
             return part.anchored(own).fit(own, rng)
 
         def redo(weights: Floats) -> Floats:
-            again = _each(
-                [fit.part for fit in fits], lambda part: part.fit(_within(part, weights), rng)
-            )
+            again = _each(fits, lambda fit: fit.part.fit(_within(fit.part, weights), rng, fit))
             return _gathered(again, [fit.weights for fit in again], len(weights))
 
         fits = _each(self.parts, first_fit)
@@ -74,16 +72,16 @@ def _within(part: Part, values: np.ndarray) -> np.ndarray:
     return values if part.places is None else values.take(part.places, axis=-1)
 
 
-def _each(parts: Sequence[Part], work: Callable[[Part], _Value]) -> list[_Value]:
+def _each(items: Sequence[_Item], work: Callable[[_Item], Fit]) -> list[Fit]:
     """Work on every group, and refuse for all that fail, by name."""
-    if not parts[0].group:
-        return [work(parts[0])]
+    if not items[0].group:
+        return [work(items[0])]
     done, faults = [], Faults()
-    for part in parts:
+    for item in items:
         try:
-            done.append(work(part))
+            done.append(work(item))
         except SteelyardError as error:
-            faults.append(f"for {named(part.group)}: {error}")
+            faults.append(f"for {named(item.group)}: {error}")
     faults.refuse()
     return done
 

@@ -46,10 +46,12 @@ def prepare(step: Step, survey: Microdata, context: Context, faults: Faults) -> 
     warnings: list[str] = []
     parts = []
     with faults:
-        if getattr(step.method, "approximates", False) and options.bounds == "tightest":
+        reaches = getattr(
+            step.method, "reaches_tightest", not getattr(step.method, "approximates", False)
+        )
+        if options.bounds == "tightest" and not reaches:
             raise SteelyardError(
-                f"{step.method_name} need not meet every target, so no bounds are tightest; give "
-                "two"
+                f"{step.method_name} cannot work to the tightest bounds; give two numbers"
             )
         by = table.select(options.by)
         settled = options.targets if isinstance(options.targets, SettledGoals) else None
@@ -131,7 +133,7 @@ def _part(
     with faults:
         shared = frame and gathering.frame_matrix and encoded is population
         x, stated = (frame.x, None) if frame and shared else matrices(encoded, goal, skip)
-    rows = _rows(step, respondents, x, stated, faults)
+    rows = _rows(step, respondents, x, stated, survey.table, faults)
     if faults and not options.merge_below:
         absent_levels(respondents, goal, faults)
     faults.refuse()
@@ -162,7 +164,12 @@ def _responded(options: CalibrateOptions, table: Table) -> Flags | None:
 
 
 def _rows(
-    step: Step, table: Table, x: Auxiliaries, stated: Auxiliaries | None, faults: Faults
+    step: Step,
+    table: Table,
+    x: Auxiliaries,
+    stated: Auxiliaries | None,
+    whole: Table,
+    faults: Faults,
 ) -> Rows:
     options: CalibrateOptions = step.options
     ratio: Any = OPEN
@@ -181,7 +188,7 @@ def _rows(
         if options.same_within is not None:
             households = table.ids(options.same_within, "group for same_within")
     with faults:
-        data = _data(step, table)
+        data = _data(step, table, whole)
     return Rows(x, stated, Limits(ratio, options.weight_bounds or OPEN), q, households, data)
 
 
@@ -194,7 +201,7 @@ def _positive(table: Table, column: str) -> Floats:
     return q
 
 
-def _data(step: Step, table: Table) -> dict[str, Auxiliaries]:
+def _data(step: Step, table: Table, whole: Table) -> dict[str, Auxiliaries]:
     """The columns that the method's own options name."""
     data: dict[str, Auxiliaries] = {}
     for option in options_of(type(step.method)).values():  # type: ignore[arg-type]
@@ -207,6 +214,16 @@ def _data(step: Step, table: Table) -> dict[str, Auxiliaries]:
                 np.array([table.amounts_of(name) for name in names]).T
             )
         else:
+            for name in table.select(names):
+                table.require(
+                    name, table.levels(name).codes >= 0, f"{option.name} may have no blanks"
+                )
             kinds = table.select(step.options.categorical), table.select(step.options.numeric)
-            data[option.name] = encode(table, variables_of(table, names, *kinds))
+            numeric = [v.name for v in variables_of(whole, names, *kinds) if v.labels is None]
+            data[option.name] = encode(
+                table,
+                variables_of(
+                    table, names, table.select({*names} - {*numeric}), table.select(numeric)
+                ),
+            )
     return data

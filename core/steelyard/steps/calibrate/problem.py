@@ -51,13 +51,21 @@ class CalibrationProblem:
     """The lowest and highest value allowed for each total, where some have a range."""
     variables: Sequence[str] = ()
     """The variable that each column belongs to."""
-    members: Integers | None = None
+    members: Integers | Floats | None = None
     """Where a row is a household: how many of the survey's rows share its weight."""
     data: Mapping[str, Auxiliaries] = attrs.Factory(dict)
     """The survey's columns that the method's own options name."""
     frame: Frame | None = None
     rng: Callable[[], np.random.Generator] = np.random.default_rng
     """Gives this step's random generator."""
+    copies: Floats | None = None
+    """In a replicate: each row's weight over its weight in the full sample."""
+
+    @property
+    def counts(self) -> Floats:
+        """How many of the survey's rows each row stands for, in a replicate too."""
+        counts = np.ones(len(self.weights)) if self.copies is None else self.copies
+        return counts if self.members is None else counts * self.members
 
     @property
     def aim(self) -> float:
@@ -134,7 +142,8 @@ class CalibrationProblem:
             weights=sums_by(groups, self.weights),
             bounds=(lower, upper),
             q=None if self.q is None else self.q[one],
-            members=np.bincount(groups, self.members),
+            members=sums_by(groups, self.counts),
+            copies=None,
             data={},
         )
         return smaller, groups
@@ -159,7 +168,13 @@ class Calibrated:
     """Whether it was tuned or fitted on the sample, so that plain residuals are too small."""
     note: str = ""
     """What was chosen, in a few words, for the summary."""
+    settled: Any = None
+    """The method with what it chose made fixed, for replicates. Choosing again would add noise."""
 
 
 class UnsolvedError(SteelyardError):
     """Raised by a calibrator that finds no answer. The core adds the cause, if it can find one."""
+
+    def __init__(self, message: str, positive: bool = False) -> None:
+        super().__init__(message)
+        self.positive = positive  # the method allows no negative weights

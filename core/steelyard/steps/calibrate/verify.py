@@ -45,10 +45,10 @@ def verified(
     try:
         answer = call(name, method.calibrate, problem)  # type: ignore[attr-defined]
     except UnsolvedError as error:
-        reason = str(error)
+        reason, positive = str(error), error.positive
         hard = not getattr(method, "approximates", False)
         raise _UnmetError(
-            lambda: (hard and diagnose(problem, names(), limits, False)) or reason
+            lambda: (hard and diagnose(problem, names(), limits, positive)) or reason
         ) from None
     given = answer if isinstance(answer, Calibrated) else Calibrated(answer)
     weights = _checked(given.weights, problem, name)
