@@ -10,7 +10,7 @@ from pathlib import Path
 HERE = Path(__file__).parent
 HOME = HERE / ".peers"
 PYTHON_PEERS = ["svy", "rimpy", "leafblower", "pandas", "pyarrow"]
-R_PEERS = ["survey", "MASS", "jsonlite"]
+R_PEERS = ["survey", "sampling", "MASS", "jsonlite"]
 ONE_THREAD = dict.fromkeys(
     ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS", "POLARS_MAX_THREADS"], "1"
 )
@@ -49,8 +49,8 @@ def install() -> None:
 def versions() -> str:
     listed = json.loads(call("uv", "pip", "list", "--python", PYTHON, "--format", "json"))
     found = [f"{p['name']} {p['version']}" for p in listed if p["name"] in PYTHON_PEERS[:3]]
-    survey = r('cat(format(packageVersion("survey")))')
-    return ", ".join([f"R survey {survey}", *found])
+    in_r = [f"R {name} " + r(f'cat(format(packageVersion("{name}")))') for name in R_PEERS[:2]]
+    return ", ".join([*in_r, *found])
 
 
 def r(code: str) -> str:
@@ -59,7 +59,7 @@ def r(code: str) -> str:
 
 def work(tool: str, worker: str, *arguments: object) -> dict:
     """Run a worker in a process of its own, on one thread, and return the figures it prints."""
-    if tool == "survey":
+    if tool in R_PEERS:
         command = [rscript(), HERE / "workers" / f"{worker}.R"]
     else:
         command = [

@@ -12,6 +12,7 @@ import calibration
 import highdim
 import peers
 import process
+import sampling
 from table import HEADER
 
 SPEED = [
@@ -23,8 +24,16 @@ SPEED = [
     highdim.tuned,
     highdim.convex,
     highdim.priors,
+    sampling.samplers,
 ]
-STUDIES = [accuracy.meters, accuracy.amem, accuracy.leverage, accuracy.tight]  # only when named
+STUDIES = [  # only when named
+    accuracy.meters,
+    accuracy.amem,
+    accuracy.leverage,
+    accuracy.tight,
+    sampling.designs,
+    sampling.inclusion,
+]
 SUITES = {suite.__name__: suite for suite in SPEED + STUDIES}
 
 

@@ -89,7 +89,7 @@ def test_lists_take_commas_repeats_and_patterns(cli, files):
         ("calibrate survey.csv --same_within x", 2, "--same-within"),
         ("calibrate survey.csv --tolerance tight", 2, "tolerance must be a number"),
         ("calibrate survey.csv --weight a --weight b", 2, "more than once"),
-        ("sample survey.csv --n 2.7", 2, "n must be a whole number"),
+        ("sample survey.csv --n 2.7", 2, "n must be one or more whole numbers"),
         ("calibrate nowhere.csv --targets targets.csv", 1, "cannot read nowhere.csv"),
         ("calibrate survey.csv --targets survey.csv", 1, "must have the columns variable"),
         ("calibrate survey.csv --targets targets.csv --weight sex", 1, "row 1: 'M'"),
@@ -136,6 +136,7 @@ def test_the_bundled_example_runs_where_it_is_copied(cli):
     assert cli("example households here").exit_code == 0
     assert cli("run here/households.toml --out out").exit_code == 0
     names = {"sample.csv", "calibrate.csv", "estimate.csv", "report.html", "report.json"}
+    names |= {"sample_design.parquet", "sample_left.parquet"}
     assert {path.name for path in Path("out").iterdir()} == names
     Path("here/households.toml").write_text("mine")
     assert "already exists" in cli("example households here").stderr

@@ -38,7 +38,7 @@ def test_allocation_is_exact_and_within_its_limits(sizes, share):
     sizes = np.array(sizes)
     floors = np.minimum(sizes, 2)
     n = int(floors.sum() + share * (sizes.sum() - floors.sum()))
-    allocation = proportional(n, sizes, 2)
+    allocation = proportional(n, sizes * 1.0, floors, sizes)
     assert allocation.sum() == n
     assert np.all((floors <= allocation) & (allocation <= sizes))
 

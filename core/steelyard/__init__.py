@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from steelyard.steps.balance.problem import BalancingProblem
     from steelyard.steps.calibrate.newton import Solution, solve
     from steelyard.steps.calibrate.problem import Calibrated, CalibrationProblem, UnsolvedError
-    from steelyard.steps.sample.problem import Stage
+    from steelyard.steps.sample.problem import Selected, Stage
     from steelyard.steps.simulate.problem import SimulationProblem
     from steelyard.steps.survey import Survey
     from steelyard.steps.synthesize.problem import SynthesisProblem
@@ -40,6 +40,7 @@ _LAZY = {
     "Flags": "numerics",
     "Result": "results",
     "SimulationProblem": "steps.simulate.problem",
+    "Selected": "steps.sample.problem",
     "Stage": "steps.sample.problem",
     "Survey": "steps.survey",
     "SynthesisProblem": "steps.synthesize.problem",
@@ -62,6 +63,7 @@ __all__ = [
     "Regression",
     "Result",
     "Sampler",
+    "Selected",
     "SimulationProblem",
     "Simulator",
     "Solution",

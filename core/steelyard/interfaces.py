@@ -3,6 +3,7 @@
 A method is a frozen attrs class whose fields are its options. It may also declare, on the class:
 
 - `uses`: the step options that it honors itself, such as a calibrator's `bounds`;
+- `refuses`: those that the core would honor, but that make no sense with it;
 - `requires`: those that it cannot run without, each a name or `"one or other"`.
 """
 
@@ -19,13 +20,13 @@ if TYPE_CHECKING:
     from steelyard.numerics import Floats, Integers
     from steelyard.steps.balance.problem import BalancingProblem
     from steelyard.steps.calibrate.problem import Calibrated, CalibrationProblem
-    from steelyard.steps.sample.problem import Stage
+    from steelyard.steps.sample.problem import Selected, Stage
     from steelyard.steps.simulate.problem import SimulationProblem
     from steelyard.steps.synthesize.problem import SynthesisProblem
 
 
 class Sampler(Protocol):
-    def select(self, stage: Stage, rng: Generator) -> Integers:
+    def select(self, stage: Stage, rng: Generator) -> Integers | Selected:
         """The indices of the chosen units, each drawn with its `stage.probabilities`."""
 
 

@@ -4,7 +4,7 @@ The calibrations are run again on the saved rows, and must give the saved weight
 """
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +31,8 @@ from steelyard.tables.read import read_table
 from steelyard.tables.table import Table
 
 _Entry = dict[str, Any]
-_SETTLED = ("data", "targets", "on", "frame", "population", "derive")  # already in what was saved
+# These are already in what was saved.
+_SETTLED = ("data", "targets", "on", "frame", "population", "derive", "avoid", "previous")
 
 
 def restore(folder: Path, progress: Progress) -> Survey:
@@ -75,11 +76,18 @@ def _replay(
                 "as fixed"
             )
         if entry["do"] == "sample":
-            step = make_step(
-                entry["name"], {"do": "sample"} | {k: options.get(k) for k in ("n", "strata")}
-            )
+            layout = {k: options.get(k) for k in ("area", "strata", "cluster")}
+            step = make_step(entry["name"], {"do": "sample", "n": 1} | layout)
             step = attrs.evolve(step, method_name=options["method"])
-            survey = sample.restore(step, table, _frame(entry, table), entry, context)
+            survey = sample.restore(
+                step,
+                table,
+                saved.numbers(columns["design_weight"]),
+                _frame(entry, table),
+                entry,
+                partial(_stored, folder, entry["name"]),
+                context,
+            )
         else:
             state = entry["state"]
             goals = [
@@ -102,6 +110,10 @@ def _replay(
             f"{last['file']} has been changed, and no longer gives its own weights"
         )
     return survey
+
+
+def _stored(folder: Path, step: str, key: str) -> pd.DataFrame:
+    return read_table(FileOptions(path=str(folder / f"{step}_{key}.parquet")), Path()).frame
 
 
 def _as_stored(table: Table, origin: dict[str, Any]) -> Table:

@@ -33,6 +33,7 @@ class State:
 
     facts: dict[str, Any]
     frame: Table | None = None
+    tables: dict[str, pd.DataFrame] = attrs.Factory(dict)
 
 
 class Result(abc.ABC):
@@ -79,6 +80,7 @@ class Result(abc.ABC):
             }
             if state := step.state():
                 entry["state"] = state.facts
+                files |= {f"{name}_{k}.parquet": Output(t) for k, t in state.tables.items()}
                 if state.frame:
                     files[file := f"{name}_frame.parquet"] = Output(state.frame.frame)
                     entry["state"] = state.facts | {

@@ -92,7 +92,9 @@ def unusable(kind: Kind, cls: type, table: Mapping[str, Any]) -> list[str]:
     return [
         key
         for key, value in table.items()
-        if value is not None and key in known and known[key].by_method and key not in uses
+        if value is not None
+        and key in known
+        and ((known[key].by_method and key not in uses) or key in getattr(cls, "refuses", ()))
     ]
 
 

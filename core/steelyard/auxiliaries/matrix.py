@@ -108,7 +108,11 @@ class Auxiliaries(abc.ABC):
         return hstack([self.indicators(), csr_array(self.numeric)], format="csr")
 
     def dense(self) -> Floats:
-        return np.hstack([self._dense_margins(), self.numeric])
+        out = np.empty(self.shape)
+        out[:, : self.levels] = self._dense_margins()
+        for part in spans(*self.shape, 1 << 16):  # numeric is often in column order
+            out[part, self.levels :] = self.numeric[part]
+        return out
 
     def averaged(self, groups: Integers) -> Auxiliaries:
         """A row per group, holding the means of its members."""

@@ -23,7 +23,7 @@ from steelyard.steps.calibrate.plan import CalibrationPlan
 from steelyard.steps.estimate import plan as estimate
 from steelyard.steps.estimate.variance import choose
 from steelyard.steps.sample import plan as sample
-from steelyard.steps.sample.step import frame_of
+from steelyard.steps.sample.step import design_columns, frame_of
 from steelyard.steps.survey import Microdata, refuse_second_design
 from steelyard.study import Study
 
@@ -100,10 +100,12 @@ def _prepare(grid: Grid, context: Context) -> Experiment:
                 )
     if steps[0][0].data is None:
         raise UsageError(f"{steps[0][0].name} needs data: the frame to draw from")
+    if any(s.options.avoid is not None or s.options.previous is not None for s in steps[0]):
+        raise UsageError("compare draws every sample afresh; remove avoid and previous")
     source = context.resolve(steps[0][0].data, "data")
     frames = [frame_of(source, step) for step in steps[0]]
     # Calibrations are prepared on the whole frame, and each run takes its sample's rows.
-    strata = tuple(column for step in steps[0] for column in step.options.strata)
+    strata = design_columns(steps[0])
     whole = Microdata(frames[0], Weighting(Design(np.ones(len(frames[0])), tuple)), strata)
     plans = []
     for variants in steps[1:-1]:

@@ -6,6 +6,7 @@ from functools import cached_property
 import attrs
 import numpy as np
 
+from steelyard.design.balance import Balance, BalancedResiduals
 from steelyard.errors import SteelyardError, listing
 from steelyard.numerics import Floats, Integers, kernel, varies_within
 
@@ -20,6 +21,8 @@ class DesignStage:
     reach: Floats  # each group's own chance, which is the weight of its variance
     name: Callable[[int], str]  # a group in the user's words
     single: str = "refuse"  # what to do about a group with one unit
+    independent: bool = False  # units are drawn apart, so that their number is random
+    partners: Integers | None = None  # for each unit a like one, from which variance is judged
 
     @cached_property
     def counts(self) -> Integers:
@@ -29,7 +32,7 @@ class DesignStage:
     @cached_property
     def lonely(self) -> Integers:
         """The groups whose variance cannot be estimated, having just one such unit."""
-        return np.flatnonzero((self.counts == 1) & (self.reach > 0))
+        return np.flatnonzero((self.counts == 1) & (self.reach > 0) & (not self.independent))
 
     @cached_property
     def shares(self) -> Floats:
@@ -55,7 +58,15 @@ class DesignStage:
         return self.shares * (self.counts / np.maximum(self.counts - 1, 1))[self.groups]
 
     def variance(self, scores: Floats, out: Floats) -> None:
-        _add_variance(scores, self.units, self.groups, self.coefficients, len(self.reach), out)
+        if self.independent or self.partners is not None:
+            for k, score in enumerate(scores):
+                sums = np.bincount(self.units, score)
+                squares = (
+                    sums**2 if self.partners is None else (sums - sums[self.partners]) ** 2 / 2
+                )
+                out[k] += self.shares @ squares
+        else:
+            _add_variance(scores, self.units, self.groups, self.coefficients, len(self.reach), out)
         if self.single == "adjust" and len(self.lonely):
             alone = np.isin(self.groups, self.lonely) & (self.fractions < 1)
             for k, score in enumerate(scores):
@@ -68,6 +79,13 @@ class Design:
     weights: Floats
     build: Callable[[], tuple[DesignStage, ...]]  # weighting alone never needs the stages
     supplied: Floats | None = None  # replicate weights from the file, a row for each replicate
+    balance: Balance | None = None
+
+    @cached_property
+    def _residuals(self) -> BalancedResiduals | None:
+        if self.balance is None:
+            return None
+        return BalancedResiduals(attrs.evolve(self, balance=None), self.balance)
 
     @cached_property
     def stages(self) -> tuple[DesignStage, ...]:
@@ -94,15 +112,15 @@ class Design:
         stages = tuple(
             attrs.evolve(s, single=rule) for s, rule in zip(self.stages, rules, strict=True)
         )
-        return Design(self.weights, lambda: stages, self.supplied)
+        return Design(self.weights, lambda: stages, self.supplied, self.balance)
 
     def degrees_of_freedom(self, weights: Floats) -> int:
         """First-stage units less strata, counting those that have any weight."""
-        first = self.stages[0]
-        if weights.all():
-            return max(len(first.groups) - len(first.reach), 1)
+        first, used = self.stages[0], self._residuals.degrees_used if self._residuals else 0
+        if weights.all() and not first.independent:
+            return max(len(first.groups) - len(first.reach) - used, 1)
         groups = first.groups[np.bincount(first.units, weights != 0) > 0]
-        return max(len(groups) - int(np.count_nonzero(np.bincount(groups))), 1)
+        return max(len(groups) - int(np.count_nonzero(np.bincount(groups))) - used, 1)
 
     @cached_property
     def chance_units(self) -> Integers:
@@ -122,6 +140,9 @@ class Design:
     def variance(self, scores: Floats) -> Floats:
         """The variance of the sum of each row of `scores`, which are weighted values."""
         out = np.zeros(len(scores))
+        if self._residuals:
+            scores, error = self._residuals(scores)
+            out += error**2
         for stage in self.stages:
             stage.variance(scores, out)
         return out

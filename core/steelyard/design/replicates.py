@@ -45,6 +45,11 @@ def replicates_of(design: Design, options: VarianceOptions, streams: Streams) ->
         raise SteelyardError(
             'single_psu = "adjust" needs linearized standard errors; use "average"'
         )
+    if kind != "bootstrap" and any(stage.independent for stage in design.stages):
+        raise SteelyardError(
+            f"{kind} replicates would leave out the variance of a random sample size; "
+            'set variance = "bootstrap"'
+        )
     if kind == "jackknife":
         return _jackknife(design, options.replicates, streams)
     if kind == "bootstrap":
@@ -115,11 +120,13 @@ def _bootstrap(design: Design, count: int, streams: Streams) -> Replicates:
     def weights(r: int) -> Floats:
         rng, found = streams(r), design.weights
         for stage, units, sizes, firsts, among, size in plans:
-            times = np.bincount(
-                firsts + (rng.random(len(among)) * among).astype(int), minlength=len(units)
-            )
             factors = np.ones(len(stage.groups))
-            factors[units] = 1 + size * (times * sizes / (sizes - 1) - 1)
+            if stage.independent:
+                factors[units] = rng.gamma(1 / size**2, size**2)
+            else:
+                picks = firsts + (rng.random(len(among)) * among).astype(int)
+                times = np.bincount(picks, minlength=len(units))
+                factors[units] = 1 + size * (times * sizes / (sizes - 1) - 1)
             found = found * factors[stage.units]
         return found
 

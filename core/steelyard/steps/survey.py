@@ -160,6 +160,7 @@ class Survey(StepResult):
             own.facts
             | {"columns": columns, "origin": microdata.table.origin.stored(microdata.table.frame)},
             own.frame,
+            own.tables,
         )
 
 

@@ -14,6 +14,8 @@ class SimpleRandom:
     1987) takes time in proportion to the sample, not to the frame.
     """
 
+    refuses = ("size",)
+
     def select(self, stage: sy.Stage, rng: np.random.Generator) -> sy.Integers:
         uniforms = rng.random(stage.sample_sizes.sum())
         return stage.members[_floyd(stage.starts, stage.sample_sizes, uniforms)]

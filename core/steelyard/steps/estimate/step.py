@@ -143,6 +143,12 @@ def _cautions(plan: EstimatePlan, method: Linearized | Replicated, survey: Micro
             "replicates apply the fpc to nonresponse too, which understates these standard "
             "errors; use linearized ones, or give no fpc"
         )
+    design = weighting.design
+    if isinstance(method, Replicated) and (design.balance or design.stages[0].partners is not None):
+        cautions.append(
+            "replicates give the sample no credit for its balance or order, so these standard "
+            "errors may be too large; linearized ones do"
+        )
     if (options.weight or "").startswith("calibrated_weight") and not options.replicate_weights:
         cautions.append(
             "these standard errors treat the weights as fixed; to allow for the calibration, "

@@ -1,24 +1,88 @@
-"""Sharing a sample size out among strata."""
+"""Sharing out: a sample size among strata, and inclusion probabilities among units."""
+
+from collections.abc import Callable
 
 import numpy as np
 
-from steelyard.numerics import Integers
+from steelyard.numerics import Floats, Integers, sums_by
+
+_WINDOW = 3  # how far the whole-number optimum is sought from the real-valued one
 
 
-def proportional(n: int, sizes: Integers, floor: int) -> Integers:
-    """Whole numbers that add up to n, in proportion to `sizes` and none below the floor.
-
-    A quota under the floor is raised to it; the rest are rounded by largest remainder.
-    """
-    floors = np.minimum(floor, sizes)
-    raised = np.zeros(len(sizes), dtype=bool)
+def inclusion(sizes: Floats, groups: Integers, n: Integers) -> Floats:
+    """Probabilities in proportion to size. Those that would pass 1 are 1, and the rest grow."""
+    certain = np.zeros(len(sizes), dtype=bool)
     while True:
-        left, among = n - floors[raised].sum(), max(sizes[~raised].sum(), 1)
-        whole, remainder = np.divmod(left * sizes, among)
-        short = ~raised & (whole < floors)
-        if not short.any():
+        free = np.where(certain, 0, sizes)
+        among = sums_by(groups, free, len(n))
+        left = n - np.bincount(groups[certain], minlength=len(n))
+        chances = free * (left / np.where(among > 0, among, 1))[groups]
+        if not (over := chances > 1 - 1e-12).any():
+            return chances + certain
+        certain |= over
+
+
+def proportional(n: int, shares: Floats, lower: Integers, upper: Integers) -> Integers:
+    """Whole numbers within the limits that add up to n, rounded by largest remainder."""
+    quotas = _largest_within(n, lambda t: np.clip(t * shares, lower, upper)).round(9)
+    whole = quotas.astype(np.int64)
+    return _topped_up(n, whole, np.where(whole < upper, quotas - whole, -1))
+
+
+def neyman(n: int, spreads: Floats, lower: Integers, upper: Integers) -> Integers:
+    """The whole numbers that minimize the sum of spreads / n, exactly.
+
+    A stratum's k-th unit gains spread / (k (k - 1)), so the best n are all those above some gain.
+    """
+    spreads = spreads / (spreads.max() or 1) + 1e-30
+    whole = _largest_within(
+        n, lambda t: np.clip(np.floor(0.5 + np.sqrt(0.25 + t * spreads)), lower, upper)
+    ).astype(np.int64)
+    return _topped_up(n, whole, np.where(whole < upper, spreads / whole / (whole + 1), -1))
+
+
+def smallest(spreads: Floats, lower: Integers, upper: Integers) -> Integers:
+    """The fewest units for which, in every row of `spreads`, the sum of spreads / n is at most 1.
+
+    Chromy's (1987) iteration gives real numbers, and an integer programme the whole ones near them.
+    """
+    from scipy.optimize import LinearConstraint, milp
+
+    prices = np.ones(len(spreads))
+    for _ in range(2000):
+        real = np.clip(np.sqrt(prices @ spreads), lower, upper)
+        prices = np.clip(prices * (spreads @ (1 / real)) ** 2, 1e-100, 1e100)
+    for window in (_WINDOW * 4**k for k in range(12)):
+        base = np.maximum(real.astype(np.int64) - window, lower)
+        steps = base[:, None] + np.arange(2 * window + 1)
+        strata, before = np.nonzero(steps < upper[:, None])[0], steps[steps < upper[:, None]]
+        gains = spreads[:, strata] / before / (before + 1)
+        excess = spreads @ (1 / base) - 1
+        if (excess <= 0).all():
+            return base
+        if (gains.sum(axis=1) >= excess).all():
             break
-        raised |= short
-    whole[raised], remainder[raised] = floors[raised], -1
-    whole[np.argsort(-remainder, kind="stable")[: n - whole.sum()]] += 1
+    gains, excess = gains[excess > 0], excess[excess > 0]
+    scale = gains.mean(axis=1)
+    found = milp(
+        np.ones(len(strata)),
+        integrality=1,
+        bounds=(0, 1),
+        constraints=LinearConstraint(gains / scale[:, None], excess / scale),
+        options={"node_limit": 10_000, "mip_rel_gap": 0},
+    )
+    return base + np.bincount(strata[found.x > 0.5], minlength=len(base))
+
+
+def _largest_within(n: int, sizes: Callable[[float], Floats]) -> Floats:
+    """The sizes at the largest t for which they add up to no more than n."""
+    low, high = 1e-100, 1e100
+    for _ in range(64):
+        middle = (low * high) ** 0.5
+        low, high = (middle, high) if sizes(middle).sum() <= n else (low, middle)
+    return sizes(low)
+
+
+def _topped_up(n: int, whole: Integers, claims: Floats) -> Integers:
+    whole[np.argsort(-claims, kind="stable")[: n - whole.sum()]] += 1
     return whole

@@ -2,110 +2,194 @@
 
 from __future__ import annotations
 
-from functools import partial
-from typing import TYPE_CHECKING
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
 
 import attrs
 import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
 
-from steelyard.auxiliaries.variables import encode, variables_of
-from steelyard.design.design import Design, DesignStage
+from steelyard.auxiliaries.matrix import Auxiliaries
+from steelyard.auxiliaries.variables import Variable, encode, variables_of
 from steelyard.design.weighting import Weighting
-from steelyard.errors import SteelyardError, counted, listing
-from steelyard.interfaces import call
-from steelyard.numerics import Floats, Integers, frozen
-from steelyard.steps.sample.allocation import proportional
-from steelyard.steps.sample.problem import Stage
+from steelyard.errors import SteelyardError, listing
+from steelyard.numerics import Floats, Integers, frozen, varies_within
+from steelyard.options import options_of
+from steelyard.steps.sample.allocation import inclusion
+from steelyard.steps.sample.draw import Area
+from steelyard.steps.sample.drawn import Drawn
+from steelyard.steps.sample.problem import Selected, Stage
+from steelyard.steps.sample.sizes import sample_sizes
+from steelyard.steps.sample.units import Units, units_of
 from steelyard.tables.table import Table
 
 if TYPE_CHECKING:
     from steelyard.study import Step
 
+_MOST_REGRESSORS = 1001
 
-@attrs.frozen(eq=False)
+
+@attrs.frozen(slots=False, eq=False)
 class SamplePlan:
     step: Step
-    stage: Stage
-    strata: list[str]  # their labels; one blank without strata
+    frame: Table
+    units: Units
+    sizes: Integers  # strata by stages
+    chances: Floats  # by first-stage unit
+    variables: list[Variable]
+    areas: list[Area]
     warnings: list[str]
 
-    def run(self, rng: np.random.Generator) -> Weighting:
-        name, stage = self.step.method_name, self.stage
-        rows = self._verified(call(name, self.step.method.select, stage, rng))
-        return Weighting(
-            drawn_design(stage.probabilities[rows], stage.groups[rows], self.strata), rows
+    def draw(self, rng: np.random.Generator) -> tuple[Drawn, list[list[Selected]]]:
+        """The sample in the frame's order, and the sampler's answers by area and stage."""
+        streams = rng.spawn(len(self.areas)) if len(self.areas) > 1 else [rng]
+        parts, answers = zip(
+            *(
+                area.draw(self.step, self.units, self.sizes, stream)
+                for area, stream in zip(self.areas, streams, strict=True)
+            ),
+            strict=True,
         )
-
-    def _verified(self, answer: object) -> Integers:
-        """The chosen units in the frame's order, if they are what the stage asked for."""
-        rows, stage = np.asarray(answer), self.stage
-        if rows.ndim != 1 or rows.dtype.kind not in "iu" or not len(rows):
-            fault = "did not return a list of unit indices"
-        elif (rows := np.sort(rows).astype(np.int64))[0] < 0 or rows[-1] >= len(stage.groups):
-            fault = "chose a unit that is not in the frame"
-        elif (rows[1:] == rows[:-1]).any():
-            fault = "chose a unit twice"
-        else:
-            drawn = np.bincount(stage.groups[rows], minlength=len(self.strata))
-            if (drawn == stage.sample_sizes).all():
-                return rows
-            k = int((drawn != stage.sample_sizes).argmax())
-            fault = (
-                f"chose {drawn[k]:,} units in {_name(self.strata, k)}, not "
-                f"{stage.sample_sizes[k]:,}"
+        rules = {tuple(answer.variance for answer in own) for own in answers}
+        if len(rules) > 1:
+            raise SteelyardError(
+                f"sampler {self.step.method_name!r} changed its variance rule; tell its author"
             )
-        raise SteelyardError(f"sampler {self.step.method_name!r} {fault}; tell its author")
+        columns = parts[0]
+        if len(parts) > 1:
+            columns = {key: np.concatenate([part[key] for part in parts]) for key in columns}
+            order = np.argsort(columns["row"])
+            columns = {key: values[order] for key, values in columns.items()}
+            columns["area"] = self.units.areas.codes[columns["stratum"]]
+        totals = [area.totals for area in self.areas] if "x" in columns else []
+        return Drawn(columns, list(rules.pop()), self.units.strata.labels, totals), list(answers)
+
+    def run(self, rng: np.random.Generator) -> Weighting:
+        drawn = self.draw(rng)[0]
+        rows = drawn.columns["row"]
+        name = partial(cluster_name, self.frame, self.step)
+        return Weighting(drawn.design(lambda stage, row: name(stage, rows[row])), rows)
+
+    @cached_property
+    def labels(self) -> NDArray[Any]:
+        return _labels(self.frame, self.step, self.units)
+
+    def probabilities(self) -> Floats:
+        """Each row's probability of being drawn, through all stages."""
+        stages = [np.arange(len(self.frame)) if s is None else s for s in self.units.stages]
+        found = self.chances[stages[0]]
+        for k in range(1, len(stages)):
+            firsts = np.unique(stages[k], return_index=True)[1]
+            counts = np.bincount(stages[k - 1][firsts])[stages[k - 1]]
+            found = found * np.minimum(self.sizes[self.units.strata.codes, k] / counts, 1)
+        return found
 
 
-def _name(labels: list[str], stratum: int) -> str:
-    return f"stratum {labels[stratum]!r}" if labels[stratum] else "the sample"
+def cluster_name(table: Table, step: Step, stage: int, row: int) -> str:
+    column = table.expand(step.options.cluster)[stage]
+    return f"{column} {table.take(np.array([row])).crossed(table.crossing(column)).labels[0]!r}"
 
 
-def drawn_design(chances: Floats, strata: Integers, labels: list[str]) -> Design:
-    stage = DesignStage(
-        np.arange(len(strata)), strata, chances, np.ones(len(labels)), partial(_name, labels)
-    )
-    return Design(frozen(1 / chances), lambda: (stage,))
-
-
-def prepare(step: Step, frame: Table) -> SamplePlan:
-    options = step.options
-    if options.n > len(frame):
-        raise SteelyardError(
-            f"n is {options.n:,}, but {frame.name} has only {counted(len(frame), 'row')}"
-        )
-    groups: Integers = np.zeros(len(frame), dtype=np.int64)
-    labels = [""]
-    if strata := frame.select(options.strata):
-        levels = frame.groups(strata, "stratum")
-        groups, labels = levels.codes, levels.labels
+def prepare(
+    step: Step, frame: Table, left: Floats | None = None, previous: pd.DataFrame | None = None
+) -> SamplePlan:
+    """`left` is each row's chance of having been left by the samples to avoid."""
     warnings: list[str] = []
-    sizes = np.bincount(groups)
-    chances = _allocate(options.n, sizes, labels, warnings) / sizes
-    categorical, numeric = (
-        [*frame.select(options.categorical), *strata],
-        frame.select(options.numeric),
+    units = units_of(frame, step.options, warnings)
+    sizes = sample_sizes(frame, units, step.options, warnings)
+    if units.sizes is None:
+        chances = (sizes[:, 0] / units.counts)[units.groups]
+    else:
+        chances = inclusion(units.sizes, units.groups, sizes[:, 0])
+    variables, x, values = _variables(frame, step)
+    rows = np.arange(len(frame))
+    first = rows if units.stages[0] is None else units.stages[0]
+    whole = Stage(
+        frozen(chances),
+        frozen(units.groups),
+        x,
+        frozen(first),
+        None,
+        values,
+        None,
+        _data(frame, step, units),
     )
-    x = encode(frame, variables_of(frame, frame.expand(options.on), categorical, numeric))
-    stage = Stage(frozen(chances[groups]), frozen(groups), x, frozen(np.arange(len(frame))))
-    return SamplePlan(step, stage, labels, warnings)
+    if previous is not None:
+        whole = attrs.evolve(whole, previous=_aligned(previous, _labels(frame, step, units)))
+    regressed = 1 < x.shape[1] <= _MOST_REGRESSORS
+    if len(units.areas.labels) == 1:
+        areas = [Area(whole, rows, np.arange(len(chances)), np.arange(len(sizes)), left, regressed)]
+    else:
+        codes = units.areas.codes[units.strata.codes]
+        parts = np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum()[:-1])
+        areas = [_area(whole, part, left, regressed) for part in parts]
+    return SamplePlan(step, frame, units, sizes, chances, variables, areas, warnings)
 
 
-def _allocate(n: int, sizes: Integers, labels: list[str], warnings: list[str]) -> Integers:
-    """A stratum needs one unit for unbiased estimates, and two for standard errors."""
-    if n < len(sizes):
+def _labels(frame: Table, step: Step, units: Units) -> NDArray[Any]:
+    """What each first-stage cluster is known by: its label, with its stratum's if those recur."""
+    levels = frame.crossed(frame.crossing(frame.expand(step.options.cluster)[0]))
+    labels = np.array(levels.labels, dtype=object)[units.per_unit(levels.codes)]
+    if len(labels) == len(levels.labels):
+        return labels
+    return np.array(units.strata.labels, dtype=object)[units.groups] + "*" + labels
+
+
+def _aligned(previous: pd.DataFrame, labels: NDArray[Any]) -> dict[str, Floats]:
+    own = previous.set_index("label").filter(regex="^own_").astype(float).reindex(labels)
+    if own.isna().all(axis=None):
         raise SteelyardError(
-            f"n is {n:,}, too few to draw from each of {len(sizes):,} strata; "
-            "raise n or use fewer strata"
+            f"no cluster of the previous sample's frame (such as {previous['label'].iloc[0]!r}) is "
+            f"in this one (such as {labels[0]!r}); label them alike, or remove previous"
         )
-    needed = int(np.minimum(2, sizes).sum())
-    if n < needed:
-        warnings.append(f"standard errors need two units a stratum, which takes n = {needed:,}")
-    allocation = proportional(n, sizes, floor := 2 if n >= needed else 1)
-    raised = np.flatnonzero(n * sizes < (np.minimum(floor, sizes) - 0.5) * sizes.sum())
-    if len(raised):
-        warnings.append(
-            f"strata too small for a proportional share of {floor} were raised to it: "
-            + listing([repr(labels[k]) for k in raised])
-        )
-    return allocation
+    return {name.removeprefix("own_"): frozen(own[name].to_numpy()) for name in own}
+
+
+def _area(whole: Stage, rows: Integers, left: Floats | None, regressed: bool) -> Area:
+    own, unit = np.unique(whole.unit[rows], return_inverse=True)
+    strata, groups = np.unique(whole.groups[own], return_inverse=True)
+    stage = Stage(
+        frozen(whole.probabilities[own]),
+        frozen(groups),
+        whole.x.take(rows),
+        frozen(unit),
+        variables={name: frozen(values[rows]) for name, values in whole.variables.items()},
+        data={name: frozen(values[own]) for name, values in whole.data.items()},
+        previous=whole.previous and {k: frozen(v[own]) for k, v in whole.previous.items()},
+    )
+    return Area(stage, rows, own, strata, None if left is None else left[rows], regressed)
+
+
+def _variables(
+    frame: Table, step: Step
+) -> tuple[list[Variable], Auxiliaries, dict[str, NDArray[Any]]]:
+    options, names = step.options, frame.expand(step.options.on)
+    categorical = frame.select([*options.categorical, *options.strata, *options.area])
+    variables = variables_of(frame, names, categorical, frame.select(options.numeric))
+    for v in variables:
+        if v.labels is None:
+            frame.complete_numbers(v.name, "value to sample on")
+        else:
+            frame.groups(frame.crossing(v.name), "value to sample on")
+    x = encode(frame, variables)
+    values = dict(zip((v.name for v in variables), [*x.codes, *x.numeric.T], strict=True))
+    return variables, x.with_constant(), {name: values[name] for name in names}
+
+
+def _data(frame: Table, step: Step, units: Units) -> dict[str, Floats]:
+    found = {}
+    for option in options_of(step.method.__class__).values():
+        if option.reads and (column := getattr(step.method, option.name)):
+            if not isinstance(column, str):
+                raise SteelyardError(f"{option.name} must name one column, not {listing(column)}")
+            values = frame.complete_numbers(column, option.name)
+            if (first := units.stages[0]) is not None and (
+                odd := varies_within(first, values)
+            ).any():
+                raise SteelyardError(
+                    f"{frame.name}: {column} must be the same throughout a cluster, but differs in "
+                    f"{frame.rows(odd, values)}"
+                )
+            found[option.name] = frozen(units.per_unit(values))
+    return found

@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
+import attrs
 import numpy as np
 import pandas as pd
 
 from steelyard.design.declared import refuse_weighted
 from steelyard.design.weighting import Weighting
 from steelyard.errors import SteelyardError
+from steelyard.numerics import Floats
 from steelyard.report.display import Summary
 from steelyard.results import Diagnostics, Result, State
-from steelyard.steps.sample.plan import drawn_design, prepare
+from steelyard.steps.sample import earlier
+from steelyard.steps.sample.describe import describe
+from steelyard.steps.sample.drawn import Drawn
+from steelyard.steps.sample.plan import cluster_name, prepare
 from steelyard.steps.survey import Microdata, Survey, recoded
 from steelyard.tables.strays import refuse_strays
 from steelyard.tables.table import Table
@@ -26,72 +31,102 @@ if TYPE_CHECKING:
 
 def execute(step: Step, source: Result | Table, context: Context) -> Survey:
     frame = frame_of(source, step)
-    plan = prepare(step, frame)
-    drawn = plan.run(context.streams(step.name)())
-    sizes, taken = np.diff(plan.stage.starts), plan.stage.sample_sizes
-    allocation = pd.DataFrame(
-        {"stratum": plan.strata, "population": sizes, "n": taken, "design_weight": sizes / taken}
-    )
-    origin = frame.origin
-    place = {"path": str(origin.path.resolve()), "sha256": origin.digest} if origin.path else None
-    return _survey(
-        step,
-        context,
-        frame.take(drawn.rows),
-        drawn,
-        lambda: frame,
-        allocation,
-        place,
-        list(plan.warnings),
-    )
+    assert isinstance(source, Table)
+    options, before, left, rest = step.options, None, None, frame
+    if options.avoid is not None:
+        before = earlier.avoided(options.avoid, source, context)
+        free = np.flatnonzero(~before["taken"].to_numpy())
+        rest = attrs.evolve(frame.take(free), name=f"what is left of {frame.name}")
+        left = before["left"].to_numpy()[free]
+    previous = None if options.previous is None else earlier.recalled(options.previous, context)
+    plan = prepare(step, rest, left, previous)
+    drawn, answers = plan.draw(context.streams(step.name)())
+    table = plan.frame.take(drawn.columns["row"])
+
+    @cache
+    def state() -> State:
+        origin, (facts, design) = frame.origin, drawn.stored()
+        facts["frame"] = origin.path and {
+            "path": str(origin.path.resolve()),
+            "sha256": origin.digest,
+        }
+        facts["fingerprint"] = source.fingerprint()
+        labels = [*table.select([*options.area, *options.strata, *options.cluster])]
+        facts["labels"] = labels + table.select(v.name for v in plan.variables if v.labels)
+        facts["amounts"] = table.select(v.name for v in plan.variables if not v.labels)
+        design["key"] = _keys(table, drawn.weights, facts)
+        tables = {"design": design, "left": earlier.to_avoid(plan, drawn, before)}
+        tables |= earlier.to_recall(plan, answers)
+        return State(facts | {"tables": list(tables)}, tables=tables)
+
+    told = partial(describe, plan, drawn, answers, previous, context.seed)
+    return _survey(step, context, table, drawn, lambda: frame, list(plan.warnings), told, state)
 
 
 def restore(
     step: Step,
     table: Table,
+    weights: Floats,
     frame: Callable[[], Table | None],
     entry: dict[str, Any],
+    stored: Callable[[str], pd.DataFrame],
     context: Context,
 ) -> Survey:
-    """A saved sample, from its rows, their design weights and its part of the report."""
-    allocation = pd.DataFrame(entry["diagnostics"]["allocation"])
-    labels = allocation["stratum"].tolist()
-    groups = np.zeros(len(table), dtype=np.int64)
-    if strata := table.select(step.options.strata):
-        found = table.groups(strata, "stratum")
-        groups = pd.Index(labels).get_indexer(found.labels)[found.codes]
-    if groups.min() < 0 or not np.array_equal(
-        np.bincount(groups, minlength=len(labels)), allocation["n"]
-    ):
-        raise SteelyardError("its rows are no longer those that were drawn")
-    drawn = Weighting(
-        drawn_design(1 / allocation["design_weight"].to_numpy()[groups], groups, labels)
+    """A saved sample. Its rows may have been sorted, and columns added."""
+    facts, design = entry["state"], stored("design")
+    keys, saved = _keys(table, weights, facts), design["key"].to_numpy()
+    if not np.array_equal(np.sort(keys), np.sort(saved)):
+        raise SteelyardError(
+            "its rows are no longer those that were drawn; keep them all, and mark those that "
+            "answered in a column for calibrate's respondent"
+        )
+    places = np.argsort(np.argsort(keys, kind="stable"))
+    design = design.take(np.argsort(saved, kind="stable")[places]).reset_index(drop=True)
+    diagnostics = {name: pd.DataFrame(rows) for name, rows in entry["diagnostics"].items()}
+    return _survey(
+        step,
+        context,
+        table,
+        Drawn.restored(facts, design.drop(columns="key")),
+        frame,
+        [],
+        lambda: ([entry["summary"]], diagnostics),
+        lambda: State(
+            facts, tables={key: stored(key) for key in facts["tables"]} | {"design": design}
+        ),
     )
-    return _survey(step, context, table, drawn, frame, allocation, entry["state"]["frame"], [])
+
+
+def _keys(table: Table, weights: Floats, facts: dict[str, Any]) -> np.ndarray:
+    """A number for each row that stands for all that the design knows of it."""
+    columns: list[Any] = [
+        values.astype(np.float32) for values in (weights, *map(table.numbers, facts["amounts"]))
+    ]
+    for levels in map(table.levels, facts["labels"]):
+        columns.append(np.array([*levels.labels, ""], dtype=object)[levels.codes])
+    return pd.util.hash_pandas_object(
+        pd.DataFrame(dict(enumerate(columns))), index=False
+    ).to_numpy()
 
 
 def _survey(
     step: Step,
     context: Context,
     table: Table,
-    drawn: Weighting,
+    drawn: Drawn,
     frame: Callable[[], Table | None],
-    allocation: pd.DataFrame,
-    place: dict[str, Any] | None,
     warnings: list[str],
+    told: Callable[[], tuple[Summary, Diagnostics]],
+    state: Callable[[], State],
 ) -> Survey:
-    weighting = Weighting(drawn.design)
-    microdata = Microdata(table, weighting, step.options.strata, frame, step.options.derive)
+    weighting = Weighting(drawn.design(partial(cluster_name, table, step)))
+    microdata = Microdata(table, weighting, design_columns([step]), frame, step.options.derive)
     microdata = microdata.reweighted("design_weight", weighting, warnings)
-    return Survey(
-        step,
-        context,
-        table,
-        microdata,
-        warnings,
-        partial(_describe, step, allocation, context.seed),
-        lambda: State({"frame": place}),
-    )
+    return Survey(step, context, table, microdata, warnings, told, state)
+
+
+def design_columns(steps: Sequence[Step]) -> tuple[str, ...]:
+    return tuple(c for s in steps for c in (*s.options.area, *s.options.strata, *s.options.cluster))
 
 
 def frame_of(source: Result | Table, step: Step) -> Table:
@@ -101,12 +136,3 @@ def frame_of(source: Result | Table, step: Step) -> Table:
     if source.origin.path:
         refuse_strays(source)
     return recoded(source, step.options)
-
-
-def _describe(step: Step, allocation: pd.DataFrame, seed: int) -> tuple[Summary, Diagnostics]:
-    count = len(allocation)
-    sentence = (
-        f"{step.name}: drew {allocation['n'].sum():,} of {allocation['population'].sum():,} units"
-        f"{f' in {count:,} strata' * (count > 1)} by {step.method_name}, with seed {seed}."
-    )
-    return [sentence, allocation] if 1 < count <= 12 else [sentence], {"allocation": allocation}

@@ -1,0 +1,134 @@
+"""Drawing one area's sample, stage by stage, and checking each of the sampler's answers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import attrs
+import numpy as np
+
+from steelyard.errors import SteelyardError
+from steelyard.interfaces import call
+from steelyard.numerics import Floats, Integers, frozen
+from steelyard.steps.sample.drawn import Columns
+from steelyard.steps.sample.problem import Selected, Stage
+from steelyard.steps.sample.units import Units
+
+if TYPE_CHECKING:
+    from steelyard.study import Step
+
+
+@attrs.frozen(slots=False, eq=False)
+class Area:
+    first: Stage
+    rows: Integers  # each element's row among those that can be drawn
+    units: Integers  # each first-stage unit's number among those of all areas
+    strata: Integers  # each group's number among the strata of all areas
+    left: Floats | None  # each element's chance of having been left by the samples to avoid
+    regressed: bool  # whether there are variables in `x`, and few enough to regress on
+
+    @cached_property
+    def totals(self) -> Floats:
+        """Of `x`, over the part of the frame that the sample stands for."""
+        reached = self.first.probabilities[self.first.unit] > 0
+        return self.first.x.totals(reached / (1 if self.left is None else self.left))
+
+    def draw(
+        self, step: Step, units: Units, sizes: Integers, rng: np.random.Generator
+    ) -> tuple[Columns, list[Selected]]:
+        """The design of the rows that were drawn, and each stage's answer."""
+        stage, answers = self.first, list[Selected]()
+        elements: Integers | None = None
+        found: Columns = {}
+        for k, level in enumerate(units.stages):
+            if elements is not None:
+                takes = sizes[units.strata.codes[self.rows[elements]], k]
+                ids = elements if level is None else level[self.rows[elements]]
+                stage = self._next(found, k, elements, ids, takes, answers[-1].state)
+            name = (lambda g: units.name(int(self.strata[g]))) if k == 0 else lambda g: "a cluster"
+            answer = _verified(
+                call(step.method_name, step.method.select, stage, rng), stage, step, name
+            )
+            answers.append(answer)
+            kept = np.sort(answer.units)
+            if stage.clustered:
+                kept = np.flatnonzero(np.isin(stage.unit, kept, kind="table"))
+            if not len(kept):
+                raise SteelyardError("by chance no unit was drawn; raise n")
+            elements = kept if elements is None else elements[kept]
+            own = stage.unit[kept]
+            found = {key: values[kept] for key, values in found.items()}
+            found[f"unit_{k}"], found[f"chance_{k}"] = own, stage.probabilities[own]
+            if answer.variance in ("successive", "local"):
+                found[f"partner_{k}"] = _partners(stage, answer, rng)[own]
+        assert elements is not None
+        found["row"] = self.rows[elements]
+        found["stratum"] = units.strata.codes[found["row"]]
+        if self.left is not None:
+            found["left"] = self.left[elements]
+        if self.regressed and all(a.variance not in ("hajek", "poisson") for a in answers):
+            found["x"] = self.first.x.take(elements).dense()
+        return found, answers
+
+    def _next(
+        self,
+        found: Columns,
+        k: int,
+        elements: Integers,
+        ids: Integers,
+        takes: Integers,
+        state: object,
+    ) -> Stage:
+        """Equal chances for the units within those just drawn."""
+        _, firsts, unit = np.unique(ids, return_index=True, return_inverse=True)
+        if len(firsts) == len(ids):
+            firsts = unit = np.arange(len(ids))
+        _, heads, groups = np.unique(
+            found[f"unit_{k - 1}"][firsts], return_index=True, return_inverse=True
+        )
+        chances = np.minimum(takes[firsts] / np.bincount(groups)[groups], 1)
+        reach = np.prod([found[f"chance_{j}"][firsts[heads]] for j in range(k)], axis=0)
+        variables = {name: frozen(v[elements]) for name, v in self.first.variables.items()}
+        x = self.first.x.take(elements)
+        return Stage(
+            frozen(chances), frozen(groups), x, frozen(unit), state, variables, frozen(reach)
+        )
+
+
+def _verified(given: object, stage: Stage, step: Step, name: Callable[[int], str]) -> Selected:
+    answer = given if isinstance(given, Selected) else Selected(np.asarray(given))
+    chosen, random_size = np.asarray(answer.units), answer.variance == "poisson"
+    if chosen.ndim != 1 or chosen.dtype.kind not in "iu" or not (len(chosen) or random_size):
+        fault = "did not return a list of unit indices"
+    elif len(rows := np.sort(chosen)) and (rows[0] < 0 or rows[-1] >= len(stage.groups)):
+        fault = "chose a unit that is not in the frame"
+    elif (rows[1:] == rows[:-1]).any():
+        fault = "chose a unit twice"
+    else:
+        drawn = np.bincount(stage.groups[rows], minlength=len(stage.sample_sizes))
+        chances = stage.probabilities[rows]
+        if not random_size and (drawn != stage.sample_sizes).any():
+            k = int((drawn != stage.sample_sizes).argmax())
+            fault = f"chose {drawn[k]:,} units in {name(k)}, not {stage.sample_sizes[k]:,}"
+        elif not chances.all() or np.count_nonzero(chances == 1) < len(stage.certain):
+            fault = "chose a unit of probability 0, or left out one of probability 1"
+        else:
+            return attrs.evolve(answer, units=chosen.astype(np.int64))
+    raise SteelyardError(f"sampler {step.method_name!r} {fault}; tell its author")
+
+
+def _partners(stage: Stage, answer: Selected, rng: np.random.Generator) -> Integers:
+    """By unit: the drawn unit of its group that is most like it, or else itself."""
+    chosen = answer.units[stage.probabilities[answer.units] < 1]
+    chosen = chosen[np.argsort(stage.groups[chosen], kind="stable")]
+    partners = np.arange(len(stage.groups))
+    if answer.variance == "successive":
+        alike = np.diff(stage.groups[chosen]) == 0
+        before, after = chosen[:-1][alike], chosen[1:][alike]
+        partners[after] = before
+        partners[before] = after
+    elif len(chosen):
+        partners[chosen] = chosen[stage.nearest(chosen, rng)]
+    return partners

@@ -1,0 +1,96 @@
+"""A drawn sample's design as plain columns, which can be stored, and the `Design` they make."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import Any
+
+import attrs
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from steelyard.design.balance import Balance
+from steelyard.design.design import Design, DesignStage
+from steelyard.numerics import Floats, frozen
+from steelyard.steps.sample.units import stratum_name
+
+Columns = dict[str, NDArray[Any]]
+
+
+@attrs.frozen(slots=False, eq=False)
+class Drawn:
+    """`columns` hold, by sampled row:
+
+    - `row` in the frame, `stratum`, and with several areas `area`;
+    - for each stage k, `unit_k`, its `chance_k` and perhaps `partner_k`, a unit like it;
+    - after `avoid`, `left`: the chance that the earlier samples left the row;
+    - for a balanced, sorted or spread sample `x`, whose `totals` in each area are known.
+    """
+
+    columns: Columns
+    rules: list[str]
+    strata: list[str]
+    totals: list[Floats]
+
+    @cached_property
+    def weights(self) -> Floats:
+        chances = self.columns.get("left", 1.0)
+        for k in range(len(self.rules)):
+            chances = chances * self.columns[f"chance_{k}"]
+        return frozen(1 / np.asarray(chances))
+
+    def design(self, cluster: Callable[[int, int], str]) -> Design:
+        """`cluster` names the unit that a sampled row was in at a stage."""
+        balance = None
+        if "x" in self.columns:
+            areas = self.columns.get("area", np.zeros(len(self.weights), dtype=np.int64))
+            balance = Balance(self.columns["x"], areas, self.totals)
+        return Design(self.weights, partial(self._stages, cluster), balance=balance)
+
+    def _stages(self, cluster: Callable[[int, int], str]) -> tuple[DesignStage, ...]:
+        columns, stages = self.columns, []
+        parents, reach = columns["stratum"], np.ones(len(self.strata))
+        name: Callable[[int], str] = partial(stratum_name, self.strata)
+        for k, rule in enumerate(self.rules):
+            offset = columns["area"] << 40 if "area" in columns else 0
+            ids = columns[f"unit_{k}"] + offset
+            if (ids[1:] > ids[:-1]).all():
+                firsts = units = np.arange(len(ids))
+            else:
+                ids, firsts, units = np.unique(ids, return_index=True, return_inverse=True)
+            groups, fractions = parents[firsts], columns[f"chance_{k}"][firsts]
+            if "left" in columns and k == len(self.rules) - 1:
+                fractions = fractions * np.bincount(units, columns["left"]) / np.bincount(units)
+            partners = None
+            if f"partner_{k}" in columns:
+                partners = np.searchsorted(ids, (columns[f"partner_{k}"] + offset)[firsts])
+            stages.append(
+                DesignStage(
+                    units,
+                    groups,
+                    fractions,
+                    reach,
+                    name,
+                    independent=rule == "poisson",
+                    partners=partners,
+                )
+            )
+            parents, reach = units, reach[groups] * fractions
+            name = partial(lambda k, firsts, unit: cluster(k, firsts[unit]), k, firsts)
+        return tuple(stages)
+
+    def stored(self) -> tuple[dict[str, Any], pd.DataFrame]:
+        columns = dict(self.columns)
+        if "x" in columns:
+            columns |= {f"x_{j}": values for j, values in enumerate(columns.pop("x").T)}
+        facts = {"rules": self.rules, "strata": self.strata, "totals": [*map(list, self.totals)]}
+        return facts, pd.DataFrame(columns)
+
+    @classmethod
+    def restored(cls, facts: dict[str, Any], table: pd.DataFrame) -> Drawn:
+        x = table.filter(regex="^x_")
+        columns = {name: table[name].to_numpy() for name in table if name not in x}
+        columns |= {"x": x.to_numpy()} if x.size else {}
+        return cls(columns, facts["rules"], facts["strata"], [*map(np.array, facts["totals"])])

@@ -1,0 +1,79 @@
+"""What a sample leaves for later ones, and how `avoid` and `previous` take it up."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from steelyard.errors import SteelyardError
+from steelyard.numerics import Integers
+from steelyard.results import Result, State
+from steelyard.steps.sample.drawn import Drawn
+from steelyard.steps.sample.plan import SamplePlan
+from steelyard.steps.sample.problem import Selected
+from steelyard.tables.table import Table
+
+if TYPE_CHECKING:
+    from steelyard.context import Context
+
+
+def _state(source: Any, name: str, context: Context) -> State:
+    earlier = context.resolve(source, f"sample for {name}")
+    state = earlier.steps()[0].state() if isinstance(earlier, Result) else None
+    if state is None or "left" not in state.tables:
+        raise SteelyardError(
+            f'{name} takes a sample that Steelyard drew, as "@step", a result or a results folder, '
+            "since the weights depend on how it was drawn"
+        )
+    return state
+
+
+def avoided(source: Any, frame: Table, context: Context) -> pd.DataFrame:
+    """By row of the frame: whether it is `taken`, and its chance of being `left`."""
+    state = _state(source, "avoid", context)
+    if state.facts["fingerprint"] != frame.fingerprint():
+        raise SteelyardError(f"the sample to avoid was not drawn from {frame.name}; use its frame")
+    before = state.tables["left"]
+    if (lost := before["left"].to_numpy() < 1e-12).any():
+        raise SteelyardError(
+            f"the sample to avoid takes {frame.rows(lost)} with certainty, so no other sample "
+            "could stand for them; make it smaller, or remove avoid"
+        )
+    if before["taken"].all():
+        raise SteelyardError("the samples to avoid have taken every row; remove avoid")
+    return before
+
+
+def to_avoid(plan: SamplePlan, drawn: Drawn, before: pd.DataFrame | None) -> pd.DataFrame:
+    """As `avoided`, once this sample too has been drawn."""
+    taken, left = np.zeros(len(plan.frame), dtype=bool), np.ones(len(plan.frame))
+    if before is not None:
+        taken, left = before["taken"].to_numpy(copy=True), before["left"].to_numpy(copy=True)
+    free: Integers = np.flatnonzero(~taken)
+    taken[free[drawn.columns["row"]]] = True
+    left[free] *= 1 - plan.probabilities()
+    return pd.DataFrame({"taken": taken, "left": left})
+
+
+def recalled(source: Any, context: Context) -> pd.DataFrame:
+    """By first-stage unit: its `label`, whether it was `drawn`, and the sampler's own columns."""
+    state = _state(source, "previous", context)
+    if "memory" not in state.tables:
+        raise SteelyardError(
+            "the previous sample kept nothing to go on; it must have been drawn by the same "
+            "method, with cluster"
+        )
+    return state.tables["memory"]
+
+
+def to_recall(plan: SamplePlan, answers: list[list[Selected]]) -> dict[str, pd.DataFrame]:
+    parts = []
+    for area, (answer, *_) in zip(plan.areas, answers, strict=True):
+        if answer.memory is None or not plan.step.options.cluster:
+            return {}
+        own = {f"own_{name}": values for name, values in answer.memory().items()}
+        drawn = np.isin(np.arange(len(area.units)), answer.units)
+        parts.append(pd.DataFrame({"label": plan.labels[area.units], "drawn": drawn} | own))
+    return {"memory": pd.concat(parts, ignore_index=True)}

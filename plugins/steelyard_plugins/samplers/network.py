@@ -1,0 +1,63 @@
+"""The population's Bayesian network, whose cells a sample should reproduce."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+import numpy as np
+import pandas as pd
+
+import steelyard as sy
+
+_MOST_ROWS = 100_000  # an evenly spaced part of a larger frame shows its structure as well
+
+
+@attrs.frozen(eq=False)
+class Network:
+    cuts: dict[str, sy.Floats]  # between the classes of each amount
+    parents: dict[str, list[str]]
+
+    @classmethod
+    def learn(cls, variables: Mapping[str, Any], classes: int, most_parents: int) -> Network:
+        """Hill climbing on the Bayesian information criterion."""
+        step = 1 + (len(next(iter(variables.values()))) - 1) // _MOST_ROWS
+        part = {name: values[::step] for name, values in variables.items()}
+        cuts = {
+            name: np.unique(np.quantile(values, np.arange(1, classes) / classes))
+            for name, values in part.items()
+            if values.dtype.kind == "f"
+        }
+        network = cls(cuts, {name: [] for name in part})
+        nodes = {name: codes for name, codes in network.nodes(part).items() if np.ptp(codes)}
+        if most_parents and len(nodes) > 1:
+            from pgmpy.causal_discovery import HillClimbSearch
+
+            search = HillClimbSearch(
+                scoring_method="bic-d",
+                max_indegree=most_parents,
+                return_type="dag",
+                show_progress=False,
+            )
+            for parent, child in search.fit(
+                pd.DataFrame(nodes, dtype="category")
+            ).causal_graph_.edges:
+                network.parents[child] = sorted([*network.parents[child], parent])
+        return network
+
+    def nodes(self, variables: Mapping[str, Any]) -> dict[str, sy.Integers]:
+        return {
+            name: np.searchsorted(self.cuts[name], values) if name in self.cuts else values
+            for name, values in variables.items()
+        }
+
+    def cells(self, nodes: Mapping[str, sy.Integers]) -> list[sy.Integers]:
+        """For each node, each element's cell in the table of the node and its parents."""
+        found = []
+        for name, parents in self.parents.items():
+            cells = nodes[name].astype(np.int64)
+            for parent in parents:
+                cells = cells * (int(nodes[parent].max()) + 1) + nodes[parent]
+            found.append(pd.factorize(cells)[0])
+        return found
