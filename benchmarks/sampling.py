@@ -38,14 +38,21 @@ def samplers(scratch: Path) -> Iterator[Row]:
         1,
         "%",
     )
-    large = ours("cube", 10_000_000, 1000)["seconds"]
-    yield Row("cube, 100 times the rows", large, "100 x ours", 100 * cube["seconds"], 0.5, "s")
-    boa = ours("boa", 100_000, 1000)["seconds"]
-    yield Row("boa, with its network", boa * 1000, "our cube", cube["seconds"] * 1000, 1 / 30)
+    before = cube["seconds"]
+    for rows in (1_000_000, 10_000_000):
+        seconds = ours("cube", rows, 1000)["seconds"]
+        yield Row(f"cube, {rows:,} rows", seconds, "10 x a tenth of them", 10 * before, 0.5, "s")
+        before = seconds
+    boa = ours("boa", 100_000, 1000)
+    job, apart = (
+        f"boa, less {boa['learning']:.2f} s to learn its network",
+        boa["seconds"] - boa["learning"],
+    )
+    yield Row(job, apart * 1000, "our cube", cube["seconds"] * 1000, 1 / 30)
     pps, theirs = ours("pps", 10_000, 100, path), peers.work("sampling", "sample", "pps", path, 100)
     yield Row("pps", pps["seconds"] * 1000, "sampling", theirs["seconds"] * 1000, 50)
     large = ours("pps", 1_000_000, 1000)["seconds"]
-    yield Row("pps, 100 times the rows", large, "100 x ours", 100 * pps["seconds"], 0.5, "s")
+    yield Row("pps, 1,000,000 rows", large, "100 x ours", 100 * pps["seconds"], 0.5, "s")
 
 
 def settings(scratch: Path) -> Iterator[tuple]:

@@ -2,6 +2,9 @@
 
 import itertools
 import json
+import os
+import subprocess
+import sys
 from collections import Counter
 from pathlib import Path
 
@@ -14,6 +17,7 @@ from scipy.optimize import fsolve
 from scipy.stats import chisquare
 
 import steelyard as sy
+from conftest import ROOT
 from steelyard.steps.sample.plan import prepare
 from steelyard.study import make_step
 from steelyard.tables.table import Table
@@ -262,3 +266,28 @@ def test_probabilities_stay_exact_over_years_in_which_the_frame_changes():
     sums = sums[:, 2:]
     assert np.all(np.abs(sums.mean(axis=0) - 1) <= 4 * sums.std(axis=0) / len(sums) ** 0.5)
     assert kept > 1.2 * by_chance
+
+
+def test_boas_sample_does_not_depend_on_how_text_hashes():
+    code = (
+        "import steelyard as sy; on = ['tenure', 'head_age', 'dwelling', 'income_band', 'income']\n"
+        "drawn = sy.sample('examples/data/acs_frame.csv.gz', method='boa', n=50, on=on, seed=1)\n"
+        "print(drawn.diagnostics['network'], drawn.data.id.tolist())"
+    )
+    runs = [
+        subprocess.Popen(
+            [sys.executable, "-c", code],
+            cwd=ROOT,
+            env=os.environ | {"PYTHONHASHSEED": seed},
+            stdout=subprocess.PIPE,
+        )
+        for seed in "123"
+    ]
+    (printed,) = {run.communicate()[0] for run in runs}
+    assert b"tenure" in printed
+
+
+def test_the_two_stage_example(cli):
+    done = cli(["compare", str(ROOT / "examples/clusters.toml"), "--set", "compare.replicates=4"])
+    assert done.exit_code == 0
+    assert all(name in done.output for name in ("srs", "cube", "boa"))

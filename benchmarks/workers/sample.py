@@ -7,6 +7,7 @@ import pandas as pd
 from timing import best_time, report
 
 import steelyard as sy
+from steelyard_plugins.samplers.network import Network
 
 method, rows, n = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
 values = np.random.default_rng(1).lognormal(size=(rows, 10))
@@ -19,4 +20,6 @@ misses = []
 for seed in range(5 if rows <= 100_000 else 1):
     drawn = sy.sample(frame, seed=seed, **options)
     misses.append(np.abs(drawn.weights @ drawn.data[list(frame)] / frame.sum() - 1).max())
-report(seconds=seconds, imbalance=np.mean(misses))
+columns = {name: frame[name].to_numpy() for name in frame}
+learning = best_time(lambda: Network.learn(columns, 3, 2))[0] if method == "boa" else 0
+report(seconds=seconds, learning=learning, imbalance=np.mean(misses))

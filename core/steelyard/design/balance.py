@@ -100,12 +100,12 @@ class BalancedResiduals:
             if 2 * kept.sum() > np.count_nonzero(root) - self._shares[units].sum():
                 continue
             left, room = left[:, kept], np.maximum(1 - self._shares[units], 1e-12)
-            leverage = np.minimum((left**2).sum(axis=1) / room, 0.9)
+            leverage = np.minimum((left**2).sum(axis=1) / room, 0.75)
             yield _Fit(
                 units,
                 centred[units],
                 (right[kept].T / values[kept] / scale[:, None]) @ (left.T * root),
-                1 / np.sqrt(1 - leverage),
+                1 / (1 - leverage),  # as if each unit had been left out of its own fit
                 weighted[units].sum(axis=0) - totals,
                 int(kept.sum()),
             )

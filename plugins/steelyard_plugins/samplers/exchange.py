@@ -32,7 +32,6 @@ def exchange(
             holds[hand, unit] = True
             misses[hand] += features[unit]
     firsts, ends = np.searchsorted(groups, groups), np.searchsorted(groups, groups, "right")
-    norms = (features**2).sum(axis=1)
     places, pulls = np.empty((2, _CANDIDATES), dtype=np.int64), np.empty((2, _CANDIDATES))
     path = [(misses**2).sum() / deck]
     for count in rounds:
@@ -52,11 +51,13 @@ def exchange(
             for k in range(few):
                 for m in range(few):
                     change = pulls[1, m] - pulls[0, k]
+                    i, j = hands[a, places[0, k]], hands[b, places[1, m]]
+                    column = 0
+                    while change < best and column < len(targets):  # most pairs fail early
+                        change += (features[i, column] - features[j, column]) ** 2
+                        column += 1
                     if change < best:
-                        i, j = hands[a, places[0, k]], hands[b, places[1, m]]
-                        change += norms[i] + norms[j] - 2 * np.dot(features[i], features[j])
-                        if change < best:
-                            best, here, there = change, places[0, k], places[1, m]
+                        best, here, there = change, places[0, k], places[1, m]
             if here >= 0:
                 i, j = hands[a, here], hands[b, there]
                 hands[a, here], hands[b, there] = j, i

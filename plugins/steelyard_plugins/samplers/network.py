@@ -40,10 +40,13 @@ class Network:
                 return_type="dag",
                 show_progress=False,
             )
-            for parent, child in search.fit(
-                pd.DataFrame(nodes, dtype="category")
-            ).causal_graph_.edges:
-                network.parents[child] = sorted([*network.parents[child], parent])
+            # Numbers as names: pgmpy breaks ties by hash, and that of text differs from run to run.
+            names, table = (
+                list(nodes),
+                pd.DataFrame(dict(enumerate(nodes.values())), dtype="category"),
+            )
+            for parent, child in sorted(search.fit(table).causal_graph_.edges):
+                network.parents[names[child]].append(names[parent])
         return network
 
     def nodes(self, variables: Mapping[str, Any]) -> dict[str, sy.Integers]:
