@@ -129,8 +129,8 @@ def test_avoided_samples_share_nothing_and_stay_unbiased():
     sums = np.zeros((500, 24))
     for seed in range(500):
         first = sy.sample(frame, method="systematic", size="m", n=9, seed=seed)
-        second = sy.sample(frame, n=5, avoid=first, seed=1000 + seed)
-        third = sy.sample(frame, n=5, avoid=second, seed=2000 + seed).weights
+        second = sy.sample(frame, n=5, avoid=first)
+        third = sy.sample(frame, n=5, avoid=second).weights
         assert len({*first.weights.index, *second.weights.index, *third.index}) == 19
         sums[seed, third.index] = third
     assert np.abs((sums.mean(axis=0) - 1) / sums.std(axis=0) * 500**0.5).max() < 4

@@ -254,11 +254,9 @@ def test_probabilities_stay_exact_over_years_in_which_the_frame_changes():
     sums, kept, by_chance = np.zeros((400, 30)), 0, 0
     for seed in range(len(sums)):
         drawn = None
-        for year, (own, n) in enumerate(zip(years, (9, 9, 8), strict=True)):
+        for own, n in zip(years, (9, 9, 8), strict=True):
             before = drawn
-            drawn = sy.sample(
-                own, n=n, previous=before, rounds=5, deck=4, seed=3 * seed + year, **design
-            )
+            drawn = sy.sample(own, n=n, previous=before, rounds=5, deck=4, seed=seed, **design)
         sums[seed, drawn.weights.index] = drawn.weights
         kept += len(drawn.weights.index.intersection(before.weights.index))
         fresh = sy.sample(own, n=n, rounds=5, deck=4, seed=9000 + seed, **design)

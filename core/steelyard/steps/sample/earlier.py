@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from steelyard.context import Context
 
 
-def _state(source: Any, name: str, context: Context) -> State:
+def state_of(source: Any, name: str, context: Context) -> State:
     earlier = context.resolve(source, f"sample for {name}")
     state = earlier.steps()[0].state() if isinstance(earlier, Result) else None
     if state is None or "left" not in state.tables:
@@ -30,9 +30,8 @@ def _state(source: Any, name: str, context: Context) -> State:
     return state
 
 
-def avoided(source: Any, frame: Table, context: Context) -> pd.DataFrame:
+def avoided(state: State, frame: Table) -> pd.DataFrame:
     """By row of the frame: whether it is `taken`, and its chance of being `left`."""
-    state = _state(source, "avoid", context)
     if state.facts["fingerprint"] != frame.fingerprint():
         raise SteelyardError(f"the sample to avoid was not drawn from {frame.name}; use its frame")
     before = state.tables["left"]
@@ -57,9 +56,8 @@ def to_avoid(plan: SamplePlan, drawn: Drawn, before: pd.DataFrame | None) -> pd.
     return pd.DataFrame({"taken": taken, "left": left})
 
 
-def recalled(source: Any, context: Context) -> pd.DataFrame:
+def recalled(state: State) -> pd.DataFrame:
     """By first-stage unit: its `label`, whether it was `drawn`, and the sampler's own columns."""
-    state = _state(source, "previous", context)
     if "memory" not in state.tables:
         raise SteelyardError(
             "the previous sample kept nothing to go on; it must have been drawn by the same "

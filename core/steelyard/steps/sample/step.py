@@ -32,15 +32,19 @@ if TYPE_CHECKING:
 def execute(step: Step, source: Result | Table, context: Context) -> Survey:
     frame = frame_of(source, step)
     assert isinstance(source, Table)
-    options, before, left, rest = step.options, None, None, frame
+    options, before, left, previous, rest, generation = step.options, None, None, None, frame, 0
     if options.avoid is not None:
-        before = earlier.avoided(options.avoid, source, context)
+        past = earlier.state_of(options.avoid, "avoid", context)
+        before, generation = earlier.avoided(past, source), past.facts["generation"] + 1
         free = np.flatnonzero(~before["taken"].to_numpy())
         rest = attrs.evolve(frame.take(free), name=f"what is left of {frame.name}")
         left = before["left"].to_numpy()[free]
-    previous = None if options.previous is None else earlier.recalled(options.previous, context)
+    elif options.previous is not None:
+        past = earlier.state_of(options.previous, "previous", context)
+        previous, generation = earlier.recalled(past), past.facts["generation"] + 1
     plan = prepare(step, rest, left, previous)
-    drawn, answers = plan.draw(context.streams(step.name)())
+    # A sample that follows another must not repeat its random numbers, even under the same seed.
+    drawn, answers = plan.draw(context.streams(step.name)(generation))
     table = plan.frame.take(drawn.columns["row"])
 
     @cache
@@ -50,7 +54,7 @@ def execute(step: Step, source: Result | Table, context: Context) -> Survey:
             "path": str(origin.path.resolve()),
             "sha256": origin.digest,
         }
-        facts["fingerprint"] = source.fingerprint()
+        facts |= {"fingerprint": source.fingerprint(), "generation": generation}
         labels = [*table.select([*options.area, *options.strata, *options.cluster])]
         facts["labels"] = labels + table.select(v.name for v in plan.variables if v.labels)
         facts["amounts"] = table.select(v.name for v in plan.variables if not v.labels)
