@@ -107,6 +107,15 @@ def test_a_folder_in_format_1_still_opens():
     )
 
 
+def test_a_sample_in_format_1_still_opens_and_can_be_followed(frame):
+    folder, part = DATA / "format_1_sample", frame.iloc[::40]
+    stored = pd.read_csv(folder / "estimate.csv")["se"].item()
+    assert sy.estimate(folder, mean="income").data["se"].item() == pytest.approx(stored)
+    design = {"method": "boa", "n": [8, 4], "cluster": "tract", "on": ["income", "tenure"]}
+    again = sy.sample(part, previous=folder, change_cost=100, **design)
+    assert "Kept 8 of the previous 8" in again.summary()[0]
+
+
 def test_the_order_of_categories_is_remembered(tmp_path, frame):
     data = frame.head(200).assign(tenure=lambda d: pd.Categorical(d.tenure, ["rent", "own"]))
     assert_restores(sy.calibrate(data, population=900), tmp_path, difference="tenure")

@@ -176,3 +176,26 @@ FIRMS = pd.DataFrame({"s": list("aaabb"), "m": [1, 2, 0, 4, 5.0], "c": list("xxy
 def test_impossible_designs_name_their_cause(change, options, message):
     with pytest.raises(sy.SteelyardError, match=message):
         sy.sample(FIRMS.assign(**change), **{"method": "pps"} | options)
+
+
+@pytest.mark.parametrize(
+    ("earlier", "own"),
+    [
+        ({"n": 20, "cluster": "c"}, {"n": 100}),
+        ({"n": [20, 3], "cluster": "c"}, {"n": [20, 3], "cluster": "c"}),
+        ({"n": 80, "method": "poisson"}, {"n": 100}),
+        (None, {"n": [45, 1], "cluster": "c"}),
+    ],
+)
+def test_errors_are_not_too_small_after_avoid_or_with_one_row_a_cluster(earlier, own):
+    rng = np.random.default_rng(1)
+    frame = pd.DataFrame({"c": np.sort(rng.integers(0, 50, 300))})
+    frame["y"] = 5 + rng.normal(size=50)[frame.c] + rng.normal(size=300)
+    covered = []
+    for seed in range(200):
+        avoid = earlier and sy.sample(frame, seed=seed, **earlier)
+        (row,) = sy.estimate(
+            sy.sample(frame, avoid=avoid, seed=seed, **own), total="y"
+        ).data.itertuples()
+        covered.append(row.lower < frame.y.sum() < row.upper)
+    assert np.mean(covered) > 0.92

@@ -98,7 +98,7 @@ def test_a_saved_sample_may_be_sorted_and_extended_but_not_cut(frame, tmp_path):
     found, expected = sy.estimate(tmp_path, total="answer"), sy.estimate(drawn, total="persons")
     assert found.data["se"].item() == pytest.approx(expected.data["se"].item())
     saved[1:].to_csv(tmp_path / "sample.csv", index=False)
-    with pytest.raises(sy.SteelyardError, match="no longer those that were drawn"):
+    with pytest.raises(sy.SteelyardError, match="149 rows, and 150 were drawn"):
         sy.estimate(tmp_path, total="persons")
 
 
@@ -289,3 +289,30 @@ def test_the_two_stage_example(cli):
     done = cli(["compare", str(ROOT / "examples/clusters.toml"), "--set", "compare.replicates=4"])
     assert done.exit_code == 0
     assert all(name in done.output for name in ("srs", "cube", "boa"))
+
+
+@pytest.mark.parametrize("on", [[], ["tenure"]])
+def test_sorting_a_saved_systematic_sample_changes_no_standard_error(frame, on, tmp_path):
+    frame = frame.assign(m=frame.income.abs() / 7 + 1e4, big=frame.persons > 2)
+    drawn = sy.sample(frame, method="systematic", n=900, size="m", strata="big", on=on, seed=1)
+    drawn.save(tmp_path / "csv")
+    drawn.save(tmp_path / "sav", "sav")
+    saved = pd.read_csv(path := tmp_path / "csv/sample.csv")
+    saved.sort_values("income").to_csv(path, index=False, float_format="%.8g")
+    for source in ("csv", "sav"):
+        found, expected = (sy.estimate(s, mean="income").data for s in (tmp_path / source, drawn))
+        pd.testing.assert_frame_equal(found, expected)
+    saved.assign(big=True).to_csv(path, index=False)
+    with pytest.raises(sy.SteelyardError, match="in big, its rows differ"):
+        sy.estimate(path.parent, mean="income")
+
+
+def test_permanent_numbers_are_refused_where_they_would_mislead(frame):
+    frame = frame.assign(u=np.random.default_rng(1).random(len(frame)))
+    own = {"method": "poisson", "permanent": "u", "n": 100}
+    with pytest.raises(sy.SteelyardError, match="avoid needs a fresh random draw"):
+        sy.sample(frame, avoid=sy.sample(frame, **own), **own)
+    with pytest.raises(sy.SteelyardError, match="compare needs a fresh random draw"):
+        sy.compare({"sample": own | {"data": frame}, "estimate": {"mean": "u"}, "compare": {}})
+    with pytest.raises(sy.SteelyardError, match="must be uniform"):
+        sy.sample(frame.assign(u=frame.u**2), **own)

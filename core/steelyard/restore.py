@@ -82,7 +82,6 @@ def _replay(
             survey = sample.restore(
                 step,
                 table,
-                saved.numbers(columns["design_weight"]),
                 _frame(entry, table),
                 entry,
                 partial(_stored, folder, entry["name"]),

@@ -23,7 +23,7 @@ from steelyard.steps.calibrate.plan import CalibrationPlan
 from steelyard.steps.estimate import plan as estimate
 from steelyard.steps.estimate.variance import choose
 from steelyard.steps.sample import plan as sample
-from steelyard.steps.sample.step import design_columns, frame_of
+from steelyard.steps.sample.step import design_columns, frame_of, refuse_predetermined
 from steelyard.steps.survey import Microdata, refuse_second_design
 from steelyard.study import Study
 
@@ -102,6 +102,8 @@ def _prepare(grid: Grid, context: Context) -> Experiment:
         raise UsageError(f"{steps[0][0].name} needs data: the frame to draw from")
     if any(s.options.avoid is not None or s.options.previous is not None for s in steps[0]):
         raise UsageError("compare draws every sample afresh; remove avoid and previous")
+    for step in steps[0]:
+        refuse_predetermined(step, "compare")
     source = context.resolve(steps[0][0].data, "data")
     frames = [frame_of(source, step) for step in steps[0]]
     # Calibrations are prepared on the whole frame, and each run takes its sample's rows.

@@ -80,6 +80,9 @@ class Design:
     build: Callable[[], tuple[DesignStage, ...]]  # weighting alone never needs the stages
     supplied: Floats | None = None  # replicate weights from the file, a row for each replicate
     balance: Balance | None = None
+    earlier: tuple[tuple[Integers, Floats], ...] = ()
+    """For each avoided sample that took rows in lots: each row's lot, and its part in the lot's
+    standard deviation."""
 
     @cached_property
     def _residuals(self) -> BalancedResiduals | None:
@@ -112,7 +115,7 @@ class Design:
         stages = tuple(
             attrs.evolve(s, single=rule) for s, rule in zip(self.stages, rules, strict=True)
         )
-        return Design(self.weights, lambda: stages, self.supplied, self.balance)
+        return attrs.evolve(self, build=lambda: stages)
 
     def degrees_of_freedom(self, weights: Floats) -> int:
         """First-stage units less strata, counting those that have any weight."""
@@ -140,6 +143,8 @@ class Design:
     def variance(self, scores: Floats) -> Floats:
         """The variance of the sum of each row of `scores`, which are weighted values."""
         out = np.zeros(len(scores))
+        for lots, spreads in self.earlier:
+            out += [(np.bincount(lots, score * spreads) ** 2).sum() for score in scores]
         if self._residuals:
             scores, error = self._residuals(scores)
             out += error**2

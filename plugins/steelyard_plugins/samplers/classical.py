@@ -28,6 +28,12 @@ class Poisson:
     )
     start: float = sy.option(0.0, "Where on the permanent numbers this sample begins.", below=1)
 
+    refuses = ("cv",)  # which is planned for a fixed size
+
+    @property
+    def predetermined(self) -> str | None:
+        return self.permanent and "permanent"
+
     def __attrs_post_init__(self) -> None:
         if self.start < 0 or (self.start and not self.permanent):
             raise ValueError("start must be 0 or more, and needs permanent")
@@ -36,10 +42,17 @@ class Poisson:
         numbers = stage.data.get("permanent")
         if numbers is None:
             numbers = rng.random(len(stage.groups))
-        elif numbers.min() < 0 or numbers.max() > 1:
+        elif not _uniform(numbers):
             raise sy.SteelyardError(
-                f"{self.permanent} runs from {numbers.min():g} to {numbers.max():g}; permanent "
-                "random numbers must be uniform between 0 and 1"
+                f"{self.permanent} runs from {numbers.min():g} to {numbers.max():g} with a median "
+                f"of {np.median(numbers):g}; permanent random numbers must be uniform from 0 to 1"
             )
         drawn = (numbers - self.start) % 1 < stage.probabilities
         return sy.Selected(np.flatnonzero(drawn), "poisson")
+
+
+def _uniform(numbers: sy.Floats) -> bool:
+    """Kolmogorov's test, which uniform numbers fail once in a billion times."""
+    count = len(numbers)
+    distance = np.abs(np.sort(numbers) - (np.arange(count) + 0.5) / count).max()
+    return bool(numbers.min() >= 0 and numbers.max() <= 1 and distance**2 * count < 10.7)

@@ -149,6 +149,11 @@ def _cautions(plan: EstimatePlan, method: Linearized | Replicated, survey: Micro
             "replicates give the sample no credit for its balance or order, so these standard "
             "errors may be too large; linearized ones do"
         )
+    if isinstance(method, Replicated) and design.earlier:
+        cautions.append(
+            "replicates leave out the clustering or random size of the avoided sample, which "
+            "matters if it took much of the frame; linearized standard errors include it"
+        )
     if (options.weight or "").startswith("calibrated_weight") and not options.replicate_weights:
         cautions.append(
             "these standard errors treat the weights as fixed; to allow for the calibration, "

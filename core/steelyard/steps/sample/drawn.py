@@ -25,7 +25,8 @@ class Drawn:
 
     - `row` in the frame, `stratum`, and with several areas `area`;
     - for each stage k, `unit_k`, its `chance_k` and perhaps `partner_k`, a unit like it;
-    - after `avoid`, `left`: the chance that the earlier samples left the row;
+    - after `avoid`, `left`: the chance that the earlier samples left the row, and for each
+      that was clustered or of random size, `earlier_unit_j` and `earlier_spread_j`;
     - for a balanced, sorted or spread sample `x`, whose `totals` in each area are known.
     """
 
@@ -47,12 +48,19 @@ class Drawn:
         if "x" in self.columns:
             areas = self.columns.get("area", np.zeros(len(self.weights), dtype=np.int64))
             balance = Balance(self.columns["x"], areas, self.totals)
-        return Design(self.weights, partial(self._stages, cluster), balance=balance)
+        earlier = tuple(
+            (self.columns[name], self.columns[name.replace("unit", "spread")])
+            for name in self.columns
+            if name.startswith("earlier_unit")
+        )
+        return Design(self.weights, partial(self._stages, cluster), None, balance, earlier)
 
     def _stages(self, cluster: Callable[[int, int], str]) -> tuple[DesignStage, ...]:
         columns, stages = self.columns, []
         parents, reach = columns["stratum"], np.ones(len(self.strata))
         name: Callable[[int], str] = partial(stratum_name, self.strata)
+        chances = [columns[f"chance_{k}"] for k in range(len(self.rules))]
+        chances[-1] = chances[-1] * columns.get("left", 1)
         for k, rule in enumerate(self.rules):
             offset = columns["area"] << 40 if "area" in columns else 0
             ids = columns[f"unit_{k}"] + offset
@@ -60,9 +68,15 @@ class Drawn:
                 firsts = units = np.arange(len(ids))
             else:
                 ids, firsts, units = np.unique(ids, return_index=True, return_inverse=True)
-            groups, fractions = parents[firsts], columns[f"chance_{k}"][firsts]
-            if "left" in columns and k == len(self.rules) - 1:
-                fractions = fractions * np.bincount(units, columns["left"]) / np.bincount(units)
+            groups, fractions = parents[firsts], chances[k][firsts]
+            if "left" in columns:  # which may differ among a cluster's rows
+                fractions = np.bincount(units, chances[k]) / np.bincount(units)
+            if k + 1 < len(self.rules) and rule != "poisson":
+                # One unit shows no variance within its parent. Between parents taken as drawn
+                # with replacement, the variance includes it.
+                inner = np.unique(columns[f"unit_{k + 1}"] + offset, return_index=True)[1]
+                alone = np.bincount(units[inner], chances[k + 1][inner] < 1) == 1
+                fractions = np.where(alone & (fractions < 1), 0, fractions)
             partners = None
             if f"partner_{k}" in columns:
                 partners = np.searchsorted(ids, (columns[f"partner_{k}"] + offset)[firsts])

@@ -13,6 +13,7 @@ from steelyard.results import Result, State
 from steelyard.steps.sample.drawn import Drawn
 from steelyard.steps.sample.plan import SamplePlan
 from steelyard.steps.sample.problem import Selected
+from steelyard.tables.levels import loose
 from steelyard.tables.table import Table
 
 if TYPE_CHECKING:
@@ -47,21 +48,37 @@ def avoided(state: State, frame: Table) -> pd.DataFrame:
 
 def to_avoid(plan: SamplePlan, drawn: Drawn, before: pd.DataFrame | None) -> pd.DataFrame:
     """As `avoided`, once this sample too has been drawn."""
-    taken, left = np.zeros(len(plan.frame), dtype=bool), np.ones(len(plan.frame))
-    if before is not None:
-        taken, left = before["taken"].to_numpy(copy=True), before["left"].to_numpy(copy=True)
-    free: Integers = np.flatnonzero(~taken)
-    taken[free[drawn.columns["row"]]] = True
-    left[free] *= 1 - plan.probabilities()
-    return pd.DataFrame({"taken": taken, "left": left})
+    if before is None:
+        before = pd.DataFrame({"taken": False, "left": np.ones(len(plan.frame))})
+    found = {name: before[name].to_numpy(copy=True) for name in before}
+    free: Integers = np.flatnonzero(~found["taken"])
+    chances, first = plan.probabilities(), plan.units.stages[0]
+    found["taken"][free[drawn.columns["row"]]] = True
+    found["left"][free] *= 1 - chances
+    if first is not None or drawn.rules[0] == "poisson":
+        # Rows leave together, or in a random number, which adds to every later sample's variance.
+        first = np.arange(len(free)) if first is None else first
+        own, units, spreads = plan.chances[first], *np.zeros((2, len(before)))
+        units[free] = first
+        spreads[free] = chances * np.sqrt((1 - own) / np.maximum(own * (1 - chances), 1e-300))
+        found |= {
+            f"earlier_unit_{len(found)}": units.astype(int),
+            f"earlier_spread_{len(found)}": spreads,
+        }
+    return pd.DataFrame(found)
 
 
-def recalled(state: State) -> pd.DataFrame:
+def recalled(state: State, cluster: str) -> pd.DataFrame:
     """By first-stage unit: its `label`, whether it was `drawn`, and the sampler's own columns."""
     if "memory" not in state.tables:
         raise SteelyardError(
             "the previous sample kept nothing to go on; it must have been drawn by the same "
             "method, with cluster"
+        )
+    if loose(before := state.facts["cluster"][0]) != loose(cluster):
+        raise SteelyardError(
+            f"the previous sample drew clusters of {before}, not of {cluster}; if they are the "
+            "same, give the column its old name"
         )
     return state.tables["memory"]
 

@@ -128,12 +128,11 @@ def prepare(
 
 
 def _labels(frame: Table, step: Step, units: Units) -> NDArray[Any]:
-    """What each first-stage cluster is known by: its label, with its stratum's if those recur."""
+    """What each first-stage cluster is known by: its label, with its stratum's if it recurs."""
     levels = frame.crossed(frame.crossing(frame.expand(step.options.cluster)[0]))
     labels = np.array(levels.labels, dtype=object)[units.per_unit(levels.codes)]
-    if len(labels) == len(levels.labels):
-        return labels
-    return np.array(units.strata.labels, dtype=object)[units.groups] + "*" + labels
+    strata = np.array(units.strata.labels, dtype=object)[units.groups]
+    return np.where(pd.Index(labels).duplicated(keep=False), strata + "*" + labels, labels)
 
 
 def _aligned(previous: pd.DataFrame, labels: NDArray[Any]) -> dict[str, Floats]:

@@ -13,12 +13,12 @@ import pandas as pd
 from steelyard.design.declared import refuse_weighted
 from steelyard.design.weighting import Weighting
 from steelyard.errors import SteelyardError
-from steelyard.numerics import Floats
 from steelyard.report.display import Summary
 from steelyard.results import Diagnostics, Result, State
 from steelyard.steps.sample import earlier
 from steelyard.steps.sample.describe import describe
 from steelyard.steps.sample.drawn import Drawn
+from steelyard.steps.sample.identity import identity, places
 from steelyard.steps.sample.plan import cluster_name, prepare
 from steelyard.steps.survey import Microdata, Survey, recoded
 from steelyard.tables.strays import refuse_strays
@@ -28,12 +28,15 @@ if TYPE_CHECKING:
     from steelyard.context import Context
     from steelyard.study import Step
 
+_KEY = "key_"
+
 
 def execute(step: Step, source: Result | Table, context: Context) -> Survey:
     frame = frame_of(source, step)
     assert isinstance(source, Table)
     options, before, left, previous, rest, generation = step.options, None, None, None, frame, 0
     if options.avoid is not None:
+        refuse_predetermined(step, "avoid")
         past = earlier.state_of(options.avoid, "avoid", context)
         before, generation = earlier.avoided(past, source), past.facts["generation"] + 1
         free = np.flatnonzero(~before["taken"].to_numpy())
@@ -41,10 +44,16 @@ def execute(step: Step, source: Result | Table, context: Context) -> Survey:
         left = before["left"].to_numpy()[free]
     elif options.previous is not None:
         past = earlier.state_of(options.previous, "previous", context)
-        previous, generation = earlier.recalled(past), past.facts["generation"] + 1
+        previous, generation = (
+            earlier.recalled(past, options.cluster[0]),
+            past.facts["generation"] + 1,
+        )
     plan = prepare(step, rest, left, previous)
     # A sample that follows another must not repeat its random numbers, even under the same seed.
     drawn, answers = plan.draw(context.streams(step.name)(generation))
+    if before is not None:
+        own = before.filter(regex="^earlier_").take(free[drawn.columns["row"]])
+        drawn.columns.update({name: own[name].to_numpy() for name in own})
     table = plan.frame.take(drawn.columns["row"])
 
     @cache
@@ -54,11 +63,15 @@ def execute(step: Step, source: Result | Table, context: Context) -> Survey:
             "path": str(origin.path.resolve()),
             "sha256": origin.digest,
         }
-        facts |= {"fingerprint": source.fingerprint(), "generation": generation}
-        labels = [*table.select([*options.area, *options.strata, *options.cluster])]
-        facts["labels"] = labels + table.select(v.name for v in plan.variables if v.labels)
-        facts["amounts"] = table.select(v.name for v in plan.variables if not v.labels)
-        design["key"] = _keys(table, drawn.weights, facts)
+        facts |= {
+            "fingerprint": source.fingerprint(),
+            "generation": generation,
+            "cluster": options.cluster[:1],
+        }
+        named = [*design_columns([step]), *options.on, *filter(None, [options.size])]
+        # Unless the order or an earlier sample matters, rows alike in the design are exchangeable.
+        each_row = "left" in design or "partner_0" in design
+        design = design.join(identity(table, table.select(named), each_row).add_prefix(_KEY))
         tables = {"design": design, "left": earlier.to_avoid(plan, drawn, before)}
         tables |= earlier.to_recall(plan, answers)
         return State(facts | {"tables": list(tables)}, tables=tables)
@@ -70,7 +83,6 @@ def execute(step: Step, source: Result | Table, context: Context) -> Survey:
 def restore(
     step: Step,
     table: Table,
-    weights: Floats,
     frame: Callable[[], Table | None],
     entry: dict[str, Any],
     stored: Callable[[str], pd.DataFrame],
@@ -78,20 +90,14 @@ def restore(
 ) -> Survey:
     """A saved sample. Its rows may have been sorted, and columns added."""
     facts, design = entry["state"], stored("design")
-    keys, saved = _keys(table, weights, facts), design["key"].to_numpy()
-    if not np.array_equal(np.sort(keys), np.sort(saved)):
-        raise SteelyardError(
-            "its rows are no longer those that were drawn; keep them all, and mark those that "
-            "answered in a column for calibrate's respondent"
-        )
-    places = np.argsort(np.argsort(keys, kind="stable"))
-    design = design.take(np.argsort(saved, kind="stable")[places]).reset_index(drop=True)
+    keys = design.filter(regex=f"^{_KEY}").rename(columns=lambda name: name.removeprefix(_KEY))
+    design = design.take(places(table, keys)).reset_index(drop=True)
     diagnostics = {name: pd.DataFrame(rows) for name, rows in entry["diagnostics"].items()}
     return _survey(
         step,
         context,
         table,
-        Drawn.restored(facts, design.drop(columns="key")),
+        Drawn.restored(facts, design.drop(columns=keys.add_prefix(_KEY).columns)),
         frame,
         [],
         lambda: ([entry["summary"]], diagnostics),
@@ -99,18 +105,6 @@ def restore(
             facts, tables={key: stored(key) for key in facts["tables"]} | {"design": design}
         ),
     )
-
-
-def _keys(table: Table, weights: Floats, facts: dict[str, Any]) -> np.ndarray:
-    """A number for each row that stands for all that the design knows of it."""
-    columns: list[Any] = [
-        values.astype(np.float32) for values in (weights, *map(table.numbers, facts["amounts"]))
-    ]
-    for levels in map(table.levels, facts["labels"]):
-        columns.append(np.array([*levels.labels, ""], dtype=object)[levels.codes])
-    return pd.util.hash_pandas_object(
-        pd.DataFrame(dict(enumerate(columns))), index=False
-    ).to_numpy()
 
 
 def _survey(
@@ -127,6 +121,13 @@ def _survey(
     microdata = Microdata(table, weighting, design_columns([step]), frame, step.options.derive)
     microdata = microdata.reweighted("design_weight", weighting, warnings)
     return Survey(step, context, table, microdata, warnings, told, state)
+
+
+def refuse_predetermined(step: Step, use: str) -> None:
+    if option := getattr(step.method, "predetermined", None):
+        raise SteelyardError(
+            f"{use} needs a fresh random draw, but {option} fixes the sample; remove one of them"
+        )
 
 
 def design_columns(steps: Sequence[Step]) -> tuple[str, ...]:

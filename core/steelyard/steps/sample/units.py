@@ -71,11 +71,14 @@ def units_of(frame: Table, options: SampleOptions, warnings: list[str]) -> Units
             np.arange(len(strata.labels)) % len(x.labels) for x in (area, stratum)
         )
     clusters = frame.expand(options.cluster)
+    if options.cv and clusters[1:]:
+        raise SteelyardError("cv plans one stage only; name one cluster column, or give n")
     if options.stages not in (len(clusters), len(clusters) + 1):
         raise SteelyardError(
             f"n is for {counted(options.stages, 'stage')}, but there "
             f"{'is' if len(clusters) == 1 else 'are'} {counted(len(clusters), 'cluster column')}; "
-            "give a number for each of those, and one more to draw rows within the last"
+            "give a number for each of those, and one more to draw rows within the last (sizes "
+            "by stratum go in a dict)"
         )
     stages: list[Integers | None] = []
     parents = strata.codes
