@@ -15,7 +15,7 @@ frame = pd.DataFrame(values, columns=[f"x{k}" for k in range(10)], copy=False)
 if sys.argv[4:]:
     frame.to_csv(sys.argv[4], index=False)
 options = {"method": method, "n": n} | ({"size": "x0"} if method == "pps" else {"on": list(frame)})
-seconds = best_time(lambda: sy.sample(frame, seed=1, **options), compiles=True)[0]
+seconds = best_time(lambda: sy.sample(frame, seed=1, **options).weights, compiles=True)[0]
 misses = []
 for seed in range(5 if rows <= 100_000 else 1):
     drawn = sy.sample(frame, seed=seed, **options)
