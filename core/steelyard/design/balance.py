@@ -45,7 +45,7 @@ class BalancedResiduals:
 
     def __call__(self, scores: Floats) -> tuple[Floats, Floats]:
         """Residual scores by row, and each estimate's error from imbalance."""
-        sums, error = self._centred(self._summing @ scores.T), np.zeros(len(scores))
+        sums, error = self._centred(self._by_unit @ scores.T), np.zeros(len(scores))
         for fit in self._fits:
             coefficients = fit.solver @ sums[fit.units]
             sums[fit.units] = (sums[fit.units] - fit.x @ coefficients) * fit.inflation[:, None]
@@ -59,7 +59,7 @@ class BalancedResiduals:
         return sum(fit.rank for fit in self._fits) if len(self.design.stages) == 1 else 0
 
     @cached_property
-    def _summing(self) -> csr_array:
+    def _by_unit(self) -> csr_array:
         return _summing(self.design.stages[-1].units, np.ones(len(self.design.weights)))
 
     @cached_property
@@ -87,7 +87,7 @@ class BalancedResiduals:
         return list(self._fitted())
 
     def _fitted(self) -> Iterator[_Fit]:
-        weighted = self._summing @ (self.balance.x * self.design.weights[:, None])
+        weighted = self._by_unit @ (self.balance.x * self.design.weights[:, None])
         centred, areas = self._centred(weighted), self.balance.areas[self._heads]
         for area, totals in enumerate(self.balance.totals):
             units = np.flatnonzero(areas == area)

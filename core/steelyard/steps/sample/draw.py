@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import attrs
 import numpy as np
+from numpy.typing import NDArray
 
 from steelyard.errors import SteelyardError
 from steelyard.interfaces import call
@@ -59,7 +60,7 @@ class Area:
                 raise SteelyardError("by chance no unit was drawn; raise n")
             elements = kept if elements is None else elements[kept]
             own = stage.unit[kept]
-            found = {key: values[kept] for key, values in found.items()}
+            found = taken(found, kept)
             found[f"unit_{k}"], found[f"chance_{k}"] = own, stage.probabilities[own]
             if answer.variance in ("successive", "local"):
                 found[f"partner_{k}"] = _partners(stage, answer, rng)[own]
@@ -90,11 +91,16 @@ class Area:
         )
         chances = np.minimum(takes[firsts] / np.bincount(groups)[groups], 1)
         reach = np.prod([found[f"chance_{j}"][firsts[heads]] for j in range(k)], axis=0)
-        variables = {name: frozen(v[elements]) for name, v in self.first.variables.items()}
+        variables = taken(self.first.variables, elements)
         x = self.first.x.take(elements)
         return Stage(
             frozen(chances), frozen(groups), x, frozen(unit), state, variables, frozen(reach)
         )
+
+
+def taken(columns: Mapping[str, NDArray[Any]], rows: Integers) -> Columns:
+    """These rows of each column, read-only."""
+    return {name: frozen(values[rows]) for name, values in columns.items()}
 
 
 def _verified(given: object, stage: Stage, step: Step, name: Callable[[int], str]) -> Selected:

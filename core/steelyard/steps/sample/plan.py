@@ -17,7 +17,7 @@ from steelyard.errors import SteelyardError, listing
 from steelyard.numerics import Floats, Integers, frozen, varies_within
 from steelyard.options import options_of
 from steelyard.steps.sample.allocation import inclusion
-from steelyard.steps.sample.draw import Area
+from steelyard.steps.sample.draw import Area, taken
 from steelyard.steps.sample.drawn import Drawn
 from steelyard.steps.sample.problem import Selected, Stage
 from steelyard.steps.sample.sizes import sample_sizes
@@ -60,7 +60,7 @@ class SamplePlan:
         if len(parts) > 1:
             columns = {key: np.concatenate([part[key] for part in parts]) for key in columns}
             order = np.argsort(columns["row"])
-            columns = {key: values[order] for key, values in columns.items()}
+            columns = taken(columns, order)
             columns["area"] = self.units.areas.codes[columns["stratum"]]
         totals = [area.totals for area in self.areas] if "x" in columns else []
         return Drawn(columns, list(rules.pop()), self.units.strata.labels, totals), list(answers)
@@ -110,13 +110,10 @@ def prepare(
         frozen(units.groups),
         x,
         frozen(first),
-        None,
-        values,
-        None,
-        _data(frame, step, units),
+        variables=values,
+        data=_data(frame, step, units),
+        previous=None if previous is None else _aligned(previous, _labels(frame, step, units)),
     )
-    if previous is not None:
-        whole = attrs.evolve(whole, previous=_aligned(previous, _labels(frame, step, units)))
     regressed = 1 < x.shape[1] <= _MOST_REGRESSORS
     if len(units.areas.labels) == 1:
         areas = [Area(whole, rows, np.arange(len(chances)), np.arange(len(sizes)), left, regressed)]
@@ -153,9 +150,9 @@ def _area(whole: Stage, rows: Integers, left: Floats | None, regressed: bool) ->
         frozen(groups),
         whole.x.take(rows),
         frozen(unit),
-        variables={name: frozen(values[rows]) for name, values in whole.variables.items()},
-        data={name: frozen(values[own]) for name, values in whole.data.items()},
-        previous=whole.previous and {k: frozen(v[own]) for k, v in whole.previous.items()},
+        variables=taken(whole.variables, rows),
+        data=taken(whole.data, own),
+        previous=whole.previous and taken(whole.previous, own),
     )
     return Area(stage, rows, own, strata, None if left is None else left[rows], regressed)
 

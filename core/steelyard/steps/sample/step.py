@@ -34,21 +34,20 @@ _KEY = "key_"
 def execute(step: Step, source: Result | Table, context: Context) -> Survey:
     frame = frame_of(source, step)
     assert isinstance(source, Table)
-    options, before, left, previous, rest, generation = step.options, None, None, None, frame, 0
+    options, rest = step.options, frame
+    past = before = left = previous = None
     if options.avoid is not None:
         refuse_predetermined(step, "avoid")
         past = earlier.state_of(options.avoid, "avoid", context)
-        before, generation = earlier.avoided(past, source), past.facts["generation"] + 1
+        before = earlier.avoided(past, source)
         free = np.flatnonzero(~before["taken"].to_numpy())
         rest = attrs.evolve(frame.take(free), name=f"what is left of {frame.name}")
         left = before["left"].to_numpy()[free]
     elif options.previous is not None:
         past = earlier.state_of(options.previous, "previous", context)
-        previous, generation = (
-            earlier.recalled(past, options.cluster[0]),
-            past.facts["generation"] + 1,
-        )
+        previous = earlier.recalled(past, options.cluster[0])
     plan = prepare(step, rest, left, previous)
+    generation = past.facts["generation"] + 1 if past else 0
     # A sample that follows another must not repeat its random numbers, even under the same seed.
     drawn, answers = plan.draw(context.streams(step.name)(generation))
     if before is not None:
