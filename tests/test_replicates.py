@@ -89,7 +89,7 @@ def test_r_survey_gets_the_same_errors_from_the_manuals_recipe(
     )
     result = sy.estimate(survey, mean="spend", variance=variance, export_replicates=True, **options)
     result.save(tmp_path / "results")
-    recipe = (ROOT / "docs/estimation.md").read_text().split("```r\n")[1].split("```")[0]
+    recipe = (ROOT / "docs/steps/estimation.md").read_text().split("```r\n")[1].split("```")[0]
     code = recipe + "cat(sprintf('%.12g', SE(svymean(~spend, design))))"
     done = subprocess.run(
         [RSCRIPT, "-e", code.replace("\n", " ; ").replace(", ;", ",")],
