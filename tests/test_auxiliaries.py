@@ -1,8 +1,7 @@
 """The coded matrix against the dummy matrix that it stands for."""
 
 import numpy as np
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from numpy.testing import assert_allclose
 
 import steelyard as sy

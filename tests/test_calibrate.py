@@ -6,8 +6,7 @@ import weakref
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from scipy.optimize import linprog, minimize
 from scipy.special import xlogy
 

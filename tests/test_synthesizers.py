@@ -131,7 +131,7 @@ def scores_of(train, test, made):
     tables = [Table.of(frame, "a file") for frame in (train, test, made)]
     columns = [read_column(tables[0], name, None)[0] for name in train]
     files = [Rows([column.read(t) for column in columns], np.ones(len(t))) for t in tables]
-    return score(columns, *files, np.random.default_rng(1), lambda items, what: items).scores
+    return score(columns, *files, np.random.default_rng(1)).scores
 
 
 def test_the_scorecard_agrees_with_its_definitions_in_pandas():

@@ -3,10 +3,10 @@
 import os
 import secrets
 import zlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,10 +21,6 @@ from steelyard.tables.read import read_table
 from steelyard.tables.table import Table
 
 
-class Progress(Protocol):
-    def __call__(self, items: range, what: str) -> Iterable[int]: ...
-
-
 def stream(seed: int, step: str, replicate: int = 0, *more: int) -> np.random.Generator:
     """A random stream of its own for each step and replicate, whatever else the study holds."""
     key = (zlib.crc32(step.encode()), replicate, *more)
@@ -36,10 +32,9 @@ class Context:
         self,
         folder: Path,
         seed: int | None,
-        progress: Progress,
-        restore: Callable[[Path, Progress], Result],
+        restore: Callable[[Path], Result],
     ) -> None:
-        self.folder, self.progress, self._restore = folder, progress, restore
+        self.folder, self._restore = folder, restore
         self._seed = seed
         self.results: dict[str, Result] = {}
         self.inputs: list[Table] = []
@@ -89,7 +84,7 @@ class Context:
             return read_table(file, self.folder)
         if file != FileOptions(path=file.path):
             raise SteelyardError(f"{path} is a results folder, which remembers how to read itself")
-        return self._restore(path, self.progress)
+        return self._restore(path)
 
     def table(self, source: Any, role: str) -> Table:
         found = self.resolve(source, role)

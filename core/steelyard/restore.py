@@ -12,7 +12,7 @@ import attrs
 import numpy as np
 import pandas as pd
 
-from steelyard.context import Context, Progress
+from steelyard.context import Context
 from steelyard.errors import SteelyardError
 from steelyard.kinds import KINDS
 from steelyard.options import build
@@ -38,12 +38,12 @@ _Entry = dict[str, Any]
 _SETTLED = ("data", "targets", "on", "frame", "population", "derive", "avoid", "previous")
 
 
-def restore(folder: Path, progress: Progress) -> Result:
+def restore(folder: Path) -> Result:
     """The last survey that the folder's report describes, and its last simulated frame."""
     report = read_report(folder)
     entries = {entry["name"]: entry for entry in report.get("steps", ()) if "state" in entry}
     frames = {
-        entry["name"]: _simulated(folder, entry, report, progress)
+        entry["name"]: _simulated(folder, entry, report)
         for entry in report.get("steps", ())
         if entry["do"] == "simulate"
     }
@@ -62,7 +62,7 @@ def restore(folder: Path, progress: Progress) -> Result:
         del frames[made_by.name]
         made_by = None
     try:
-        survey = _replay(folder, chain, report, made_by, notes, progress)
+        survey = _replay(folder, chain, report, made_by, notes)
     except SteelyardError as error:
         raise SteelyardError(f"cannot restore the survey in {folder}: {error}") from error
     latest = list(frames.values())[-1:]
@@ -77,9 +77,7 @@ def _unchanged(folder: Path, file: str, report: dict[str, Any]) -> bool:
     return is_unchanged(folder / file, report["files"][file])
 
 
-def _simulated(
-    folder: Path, entry: _Entry, report: dict[str, Any], progress: Progress
-) -> CurrentFrame:
+def _simulated(folder: Path, entry: _Entry, report: dict[str, Any]) -> CurrentFrame:
     """Its file is read only if it is used."""
 
     def table() -> Table:
@@ -97,7 +95,7 @@ def _simulated(
         return [entry["summary"]], tables
 
     step = Step(entry["name"], KINDS["simulate"], None, None)
-    context = Context(Path(), entry["seed"], progress, restore)
+    context = Context(Path(), entry["seed"], restore)
     frame = CurrentFrame(step, context, None, [], told, table, None)
     frame.restored(entry, report["inputs"])
     return frame
@@ -109,7 +107,6 @@ def _replay(
     report: dict[str, Any],
     made_by: CurrentFrame | None,
     notes: list[str],
-    progress: Progress,
 ) -> Survey:
     last = chain[-1]
     saved = read_table(FileOptions(path=str(folder / last["file"])), Path())
@@ -120,7 +117,7 @@ def _replay(
     )
     source: Result | Table = table
     for entry in chain:
-        context = Context(Path(), entry["seed"], progress, restore)
+        context = Context(Path(), entry["seed"], restore)
         context.inputs.append(table)
         options = {
             k: _numbers(v) for k, v in entry["options"].items() if k not in _SETTLED and v != []

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import attrs
 import pandas as pd
 
+from steelyard.activity import working
 from steelyard.errors import UsageError, suggestion
 from steelyard.report.display import Summary, as_html, as_text
 from steelyard.report.folder import Output, save_folder
@@ -66,7 +67,8 @@ class Result(abc.ABC):
         """Write the tables, `report.html` and `report.json`, and return their paths."""
         if format not in FORMATS:
             raise UsageError(f"there is no format {format!r}; {suggestion(format, FORMATS)}")
-        return save_folder(Path(folder), *self._contents(format))
+        with working("Saving"):
+            return save_folder(Path(folder), *self._contents(format))
 
     def _contents(self, format: str) -> tuple[dict[str, Output], dict[str, Any], list[Table]]:
         steps, names = self.steps(), dict[StepResult, str]()
@@ -134,7 +136,8 @@ class StepResult(Result):
 
     @cached_property
     def _description(self) -> tuple[Summary, Diagnostics]:
-        return self._describe()
+        with working(f"Describing {self.name}"):
+            return self._describe()
 
     @property
     def diagnostics(self) -> Diagnostics:

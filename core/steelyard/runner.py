@@ -5,9 +5,9 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from steelyard.context import Context, Progress
+from steelyard.activity import working
+from steelyard.context import Context
 from steelyard.errors import SteelyardError
-from steelyard.report.progress import progress
 from steelyard.results import Result, StepResult, StudyResult
 from steelyard.steps.survey import Survey
 from steelyard.study import Step
@@ -15,13 +15,13 @@ from steelyard.tables.matrix import is_array
 
 
 def new_context(folder: Path, seed: int | None) -> Context:
-    return Context(folder, seed, progress, _restore)
+    return Context(folder, seed, _restore)
 
 
-def _restore(folder: Path, progress: Progress) -> Result:
+def _restore(folder: Path) -> Result:
     from steelyard.restore import restore  # it imports every step
 
-    return restore(folder, progress)
+    return restore(folder)
 
 
 def run_steps(steps: Sequence[Step], folder: Path, seed: int | None) -> StudyResult:
@@ -30,7 +30,8 @@ def run_steps(steps: Sequence[Step], folder: Path, seed: int | None) -> StudyRes
 
 
 def run_step(step: Step, context: Context) -> StepResult:
-    result = import_module(step.kind.module).execute(step, _data_for(step, context), context)
+    with working(step.name):
+        result = import_module(step.kind.module).execute(step, _data_for(step, context), context)
     context.results[step.name] = result
     return result
 

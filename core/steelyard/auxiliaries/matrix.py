@@ -12,7 +12,7 @@ import pandas as pd
 from steelyard.auxiliaries import kernels
 from steelyard.auxiliaries.blocks import Blocks, fused
 from steelyard.numerics import Flags, Floats, Integers, frozen, spans
-from steelyard.sharing import cached_property
+from steelyard.numerics.sharing import cached_property
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

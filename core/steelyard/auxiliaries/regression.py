@@ -10,7 +10,7 @@ import numpy as np
 from steelyard.auxiliaries.matrix import Auxiliaries
 from steelyard.auxiliaries.normal import InstrumentEquations, NormalEquations
 from steelyard.numerics import Flags, Floats, Integers, spans
-from steelyard.sharing import cached_property
+from steelyard.numerics.sharing import cached_property
 
 _UNIDENTIFIED = 1e-7  # a leverage this near 1 means that nothing else informs some coefficient
 _LIGHT_PENALTY = 1e-6

@@ -32,8 +32,8 @@ from steelyard.design.replicates import STREAM
 from steelyard.design.weighting import Weighting
 from steelyard.errors import SteelyardError, UsageError, listing, reason
 from steelyard.numerics import Floats
+from steelyard.numerics.sharing import sharer
 from steelyard.runner import new_context
-from steelyard.sharing import sharer
 from steelyard.steps.estimate.variance import choose
 from steelyard.steps.sample.plan import SamplePlan
 from steelyard.steps.sample.succession import Draw, draw_after

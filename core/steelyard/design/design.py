@@ -8,7 +8,7 @@ import numpy as np
 from steelyard.design.balance import Balance, BalancedResiduals
 from steelyard.errors import SteelyardError, listing
 from steelyard.numerics import Floats, Integers, kernel, varies_within, vector_kernel
-from steelyard.sharing import cached_property
+from steelyard.numerics.sharing import cached_property
 
 
 @attrs.frozen(slots=False, eq=False)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import itertools
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -12,10 +11,10 @@ from concurrent.futures import BrokenExecutor, CancelledError
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
+from steelyard.activity import working
 from steelyard.errors import SteelyardError
 from steelyard.parallel.shipping import Parcel, pack, unpack
 from steelyard.parallel.workers import CHOSEN, submit
-from steelyard.report.progress import progress
 
 _Outcome = TypeVar("_Outcome")
 _Work = Callable[[range], _Outcome]
@@ -38,12 +37,10 @@ def blocks(
     jobs, client = CHOSEN.get()
     here = len(runs) < 2 or (jobs == 1 and not client)
     outcomes = (alone(work, run) for run in runs) if here else _spread(work, runs, jobs, client)
-    ticks = iter(progress(range(start, count), what))
-    with contextlib.closing(outcomes):
+    with contextlib.closing(outcomes), working(what, count - start) as activity:
         for run, outcome in zip(runs, outcomes, strict=True):
-            list(itertools.islice(ticks, len(run)))
+            activity.done += len(run)
             yield outcome
-    list(ticks)
 
 
 def block_size(numbers: int) -> int:
@@ -73,7 +70,8 @@ def _libraries(_modules: int) -> Any:
 def _remotely(parcel: Parcel, name: str, run: range) -> tuple[Any, SteelyardError | None]:
     """A refusal is sent back like an outcome, so that the first in order is the one raised."""
     try:
-        return alone(unpack(parcel, name), run), None
+        with working("a worker's block", shown=False):
+            return alone(unpack(parcel, name), run), None
     except SteelyardError as error:
         return None, error
 

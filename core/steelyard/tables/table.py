@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from steelyard.errors import SteelyardError, counted, listing, suggestion
 from steelyard.numerics import Flags, Floats, Integers, frozen
-from steelyard.sharing import kept
+from steelyard.numerics.sharing import kept
 from steelyard.tables.levels import Levels, cross, label_of, levels_of, loose
 from steelyard.tables.numbers import Notation, UnreadableError, parse_numbers
 from steelyard.tables.origin import NOWHERE, Origin

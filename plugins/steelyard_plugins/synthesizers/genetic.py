@@ -101,7 +101,7 @@ class Genetic:
         curve = [losses.min()]
         stock = None if selective else from_margins(problem, 10_000, rng)
         planned = most if self.generations is None else self.generations
-        for _ in problem.progress(range(planned), "Evolving"):
+        for _ in sy.progress(range(planned), "Evolving"):
             parents = rank_selection(losses, rng)
             children = [population[k].copy() for k in parents]
             if self.crossover != "none":

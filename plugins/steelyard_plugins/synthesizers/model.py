@@ -46,13 +46,13 @@ def fit_model(problem: sy.SynthesisProblem, barriers: Barriers, rng: Generator) 
         return file[pairs[k][0]] * _MOST_CLASSES + file[pairs[k][1]]
 
     tables = []
-    for k in problem.progress(range(len(pairs)), "Counting pairs"):
+    for k in sy.progress(range(len(pairs)), "Counting pairs"):
         people = np.bincount(own := cells(theirs, k))
         used = np.flatnonzero(people)
         tables.append((used, people[used], np.bincount(own, problem.weights)[used]))
     floor = floor_of(np.concatenate([[0], *(people for _, people, _ in tables)]), real)
     weights = np.full(count, real / count)
-    for turn in problem.progress(range(2 * len(pairs)), "Raking"):
+    for turn in sy.progress(range(2 * len(pairs)), "Raking"):
         places, people, totals = tables[k := turn % len(pairs)]
         if (large := people >= floor).any():
             own = cells(ours, k).astype(np.intp)

@@ -78,7 +78,7 @@ class CramersV:
     def improve(self, rows: sy.Integers, rng: Generator) -> None:
         crossed = _crossed(rows, self.classes, self.starts)
         donors = from_margins(self.problem, len(rows), rng)
-        for j in self.problem.progress(range(rows.shape[1]), "Mutating"):
+        for j in sy.progress(range(rows.shape[1]), "Mutating"):
             changed = rows.copy()
             changed[:, j] = donors[:, j]
             allowed = search.faults(changed, self.barriers) <= search.faults(rows, self.barriers)

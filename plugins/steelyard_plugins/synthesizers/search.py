@@ -103,7 +103,7 @@ def runs(problem: sy.SynthesisProblem, layout: Layout, count: int, what: str) ->
     """Runs of rows short enough that Ctrl-C, which a kernel cannot hear, need not wait."""
     step = max(20_000_000 // len(layout.offsets), 1)
     starts = range(0, count, step)
-    for start in problem.progress(starts, what) if len(starts) > 1 else starts:
+    for start in sy.progress(starts, what) if len(starts) > 1 else starts:
         yield slice(start, min(start + step, count))
 
 

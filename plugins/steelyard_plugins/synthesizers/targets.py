@@ -68,7 +68,7 @@ def _misfits(
     real, weights, drawn = problem.codes[rows], problem.weights[rows], model[: 2 * len(rows)]
     weights = weights / weights.mean()
     ratio, found = len(real) / len(drawn), []
-    for start in problem.progress(range(0, len(tables), 50), "Choosing tables"):
+    for start in sy.progress(range(0, len(tables), 50), "Choosing tables"):
         layout = layout_of(tables[start : start + 50], len(problem.sizes))
         a, b = counts(problem, layout, real, weights), counts(problem, layout, drawn)
         terms = (a - ratio * b) ** 2 / np.maximum(ratio * (a + b), 1e-9)

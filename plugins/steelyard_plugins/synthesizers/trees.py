@@ -65,7 +65,7 @@ def from_trees(
     chosen = np.sort(rng.permutation(len(problem.codes))[: _MOST_ROWS if cautious else None])
     codes, weights = np.asfortranarray(problem.codes[chosen]), problem.weights[chosen]
     rows = np.zeros((count, len(problem.sizes)), np.int16, order="F")
-    for k in problem.progress(range(len(problem.sizes)), "Growing trees"):
+    for k in sy.progress(range(len(problem.sizes)), "Growing trees"):
         rows[:, k] = _grown(problem, codes, weights, k, leaf, cautious, rng).draw(rows, rng)
     return np.ascontiguousarray(rows)
 

@@ -13,8 +13,7 @@ from steelyard.errors import SteelyardError, UsageError
 from steelyard.numerics import Floats
 from steelyard.steps.balance.options import BalanceTrialOptions
 from steelyard.steps.balance.plan import BalancePlan
-from steelyard.steps.balance.prepare import prepare as prepare_plan
-from steelyard.steps.balance.prepare import resolved
+from steelyard.steps.balance.prepare import prepare as prepare_plan, resolved
 from steelyard.steps.balance.read import layout_of
 from steelyard.steps.trial import Measure
 

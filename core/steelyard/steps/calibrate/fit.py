@@ -13,7 +13,7 @@ from steelyard.auxiliaries.regression import LeftOut, Regression
 from steelyard.design.weighting import Linearization
 from steelyard.interfaces import call
 from steelyard.numerics import Floats, Integers
-from steelyard.sharing import cached_property
+from steelyard.numerics.sharing import cached_property
 from steelyard.steps.calibrate.bounds import Limits
 from steelyard.steps.calibrate.problem import Calibrated, CalibrationProblem
 from steelyard.steps.calibrate.units import Units

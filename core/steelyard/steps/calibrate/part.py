@@ -11,7 +11,7 @@ import numpy as np
 from steelyard.auxiliaries.matrix import Auxiliaries
 from steelyard.errors import SteelyardError, listing
 from steelyard.numerics import Flags, Floats, Integers, frozen
-from steelyard.sharing import cached_property, shared
+from steelyard.numerics.sharing import cached_property, shared
 from steelyard.steps.calibrate.bounds import OPEN, Limits, require_room, tightest
 from steelyard.steps.calibrate.columns import without_rows
 from steelyard.steps.calibrate.fit import Fit

@@ -13,7 +13,7 @@ from steelyard.auxiliaries.matrix import Auxiliaries
 from steelyard.auxiliaries.regression import Regression
 from steelyard.errors import SteelyardError, suggestion
 from steelyard.numerics import Flags, Floats, Integers, frozen, spans, sums_by
-from steelyard.sharing import cached_property, shared
+from steelyard.numerics.sharing import cached_property, shared
 
 Bound = float | Floats
 

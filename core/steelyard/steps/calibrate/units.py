@@ -15,7 +15,7 @@ import pandas as pd
 from steelyard.auxiliaries.matrix import Auxiliaries
 from steelyard.errors import SteelyardError
 from steelyard.numerics import Flags, Floats, Integers, frozen
-from steelyard.sharing import cached_property
+from steelyard.numerics.sharing import cached_property
 
 _Values = TypeVar("_Values")
 

@@ -6,7 +6,7 @@ import attrs
 import numpy as np
 
 from steelyard.numerics import Floats, Integers, frozen
-from steelyard.sharing import cached_property
+from steelyard.numerics.sharing import cached_property
 from steelyard.steps.estimate import kernels as k
 from steelyard.steps.estimate.domains import Domains
 

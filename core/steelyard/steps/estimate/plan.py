@@ -18,7 +18,7 @@ from steelyard.auxiliaries.likely import (
 )
 from steelyard.errors import Faults, SteelyardError, listing
 from steelyard.numerics import Flags, Floats, Integers, varies_within
-from steelyard.sharing import shared
+from steelyard.numerics.sharing import shared
 from steelyard.steps.estimate import kernels
 from steelyard.steps.estimate.domains import domains_of
 from steelyard.steps.estimate.options import EstimateOptions

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from steelyard.design.balance import Balance
 from steelyard.design.design import Design, DesignStage
 from steelyard.numerics import Floats, frozen
-from steelyard.sharing import cached_property
+from steelyard.numerics.sharing import cached_property
 from steelyard.steps.sample.units import stratum_name
 
 Columns = dict[str, NDArray[Any]]

@@ -11,8 +11,7 @@ import numpy as np
 
 from steelyard.errors import SteelyardError, UsageError, counted, listing
 from steelyard.numerics import Flags, Integers
-from steelyard.steps.simulate import plan as planning
-from steelyard.steps.simulate import tally
+from steelyard.steps.simulate import plan as planning, tally
 from steelyard.steps.simulate.counting import counts_by, likeliest, run_starts
 from steelyard.steps.simulate.describe import intervals
 from steelyard.steps.simulate.inputs import Inputs, read_inputs

@@ -32,7 +32,7 @@ _MANY = 0.05
 
 def scored(plan: Plan, released: Released, rng: Generator) -> Scorecard:
     synthetic = Rows(released.values, np.ones(plan.problem.n))
-    return score(plan.real.columns, plan.train, plan.test, synthetic, rng, plan.problem.progress)
+    return score(plan.real.columns, plan.train, plan.test, synthetic, rng)
 
 
 def cautions(released: Released) -> list[str]:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.random import Generator
 
-from steelyard.context import Progress
+from steelyard.activity import progress
 from steelyard.errors import Faults, SteelyardError, counted, listing
 from steelyard.interfaces import call
 from steelyard.numerics import Flags, Floats, Integers, frozen, sums_by
@@ -49,7 +49,7 @@ class Plan:
         answer = call(name, method.synthesize, self.problem, rng)
         answer = answer if isinstance(answer, Synthesized) else Synthesized(answer)
         codes = _verified(name, answer.codes, self.problem)
-        return self.gate.release(codes, rng, self.problem.progress), answer
+        return self.gate.release(codes, rng), answer
 
 
 def set_aside(real: Real, share: float | None, rng: Generator) -> Flags:
@@ -61,9 +61,7 @@ def set_aside(real: Real, share: float | None, rng: Generator) -> Flags:
     return rng.permutation(units.max() + 1)[units] < round(share * (units.max() + 1))
 
 
-def prepare(
-    real: Real, options: SynthesizeOptions, aside: Flags, rng: Generator, progress: Progress
-) -> Plan:
+def prepare(real: Real, options: SynthesizeOptions, aside: Flags, rng: Generator) -> Plan:
     used = real.rows.weights > 0
     learned = used & ~aside
     train, people = real.rows, real.people
@@ -75,7 +73,7 @@ def prepare(
     reader = Reader(real.columns, real.formulas, real.table.origin.codebook)
     with quoting_only(_quotable(real), options.expressions):
         rules = read_rules(options.rules, real, reader, warnings)
-    protected = _protected(real.columns, train, people, rules, rng, progress)
+    protected = _protected(real.columns, train, people, rules, rng)
     gaps = find_gaps(real.columns, rules, train, people, protected, rng)
     # What a method sees: the same, but with each gap in its column's place.
     columns, seen = list(real.columns), list(protected)
@@ -100,8 +98,7 @@ def prepare(
         tuple(frozen(variable.groups) for variable in variables),
         tuple((places, frozen(flags)) for places, flags in cells if flags is not None),
         frozen(_banned(everyone, np.flatnonzero(unique), keys, variables)),
-        cache(partial(real_associations, columns, Rows(learnt, train.weights), progress)),
-        progress,
+        cache(partial(real_associations, columns, Rows(learnt, train.weights))),
     )
     gate = Gate(variables, rules, pd.Index(pd.unique(keys[unique])), codes, gaps)
     warnings += _told(
@@ -152,7 +149,6 @@ def _protected(
     people: People,
     rules: Sequence[Rule],
     rng: Generator,
-    progress: Progress,
 ) -> list[Protected]:
     thresholds = [pair for rule in rules for pair in rule.thresholds()]
     thresholds += band_ends(columns, train)

@@ -5,7 +5,6 @@ from typing import Any
 
 import attrs
 
-from steelyard.context import Progress
 from steelyard.numerics import Flags, Floats, Integers
 
 
@@ -29,7 +28,6 @@ class SynthesisProblem:
     ]  # variables, and the cells that break rules
     banned: Integers  # rows of codes that would give back a unique real row
     associations: Callable[[], Floats]  # Cramér's V of each pair as the scorecard takes it
-    progress: Progress
 
 
 @attrs.frozen(eq=False)

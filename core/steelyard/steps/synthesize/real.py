@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import attrs
 import numpy as np
 
+from steelyard.activity import progress
 from steelyard.design.declared import WEIGHT_COLUMNS, declared_design
 from steelyard.design.options import DesignOptions
 from steelyard.errors import Faults, SteelyardError, counted, listing
@@ -36,7 +37,7 @@ from steelyard.tables.syntax import columns_in, parsed
 from steelyard.tables.table import Table
 
 if TYPE_CHECKING:
-    from steelyard.context import Context, Progress
+    from steelyard.context import Context
 
 MOST_COLUMNS, MOST_CELLS = 300, 200_000_000
 
@@ -71,7 +72,7 @@ def read_real(source: Result | Table, options: SynthesizeOptions, context: Conte
     _refuse_large(len(chosen), max(len(table), options.n or 0))
     warnings += _about_weights(weights)
     with quoting_only(table.columns, ()):
-        read, found, keys = _read(table, chosen, others, declared, clusters, context.progress)
+        read, found, keys = _read(table, chosen, others, declared, clusters)
     keys, amounts = _with_structure(read, found, keys, declared)
     units = owners(keys, found, clusters, options.min_count, warnings)
     if units is None:
@@ -162,7 +163,6 @@ def _read(
     others: list[str],
     declared: dict[str, str],
     clusters: list[str],
-    progress: Progress,
 ) -> tuple[dict[str, Column], dict[str, Floats], dict[str, bool]]:
     """Columns and their values, and the identifiers among them as `owners` takes them."""
     columns, values, keys, faults = {}, {}, {}, Faults()

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.random import Generator
 
-from steelyard.context import Progress
+from steelyard.activity import progress
 from steelyard.errors import SteelyardError
 from steelyard.numerics import Flags, Floats, Integers, spans
 from steelyard.steps.synthesize.gaps import Gap
@@ -45,7 +45,7 @@ class Gate:
     real_codes: Integers
     gaps: Sequence[Gap]
 
-    def release(self, codes: Integers, rng: Generator, progress: Progress) -> Released:
+    def release(self, codes: Integers, rng: Generator) -> Released:
         """Mend each faulty row as little as will do: its numbers, then a cell, then all of it."""
         codes = codes[rng.permutation(len(codes))]  # an order could be the real file's
         copies, excess = self._copies(codes)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.random import Generator
 
-from steelyard.context import Progress
+from steelyard.activity import progress
 from steelyard.numerics import Floats, Integers, kernel, spans
 from steelyard.steps.synthesize.columns import Column
 from steelyard.steps.synthesize.models import auc, model_auc, propensity_auc
@@ -57,21 +57,20 @@ def score(
     test: Rows | None,
     synthetic: Rows,
     rng: Generator,
-    progress: Progress,
 ) -> Scorecard:
     """Without `test`, only the scores that need none."""
     files = [train, synthetic, *([test] if test else [])]
     numeric = [is_numeric(*pair) for pair in zip(columns, train.values, strict=True)]
     scores, real = {}, {}
     offgrid = Coded.of(columns, files[:2], cuts=7)
-    scores["tv2_train_offgrid"] = _by_tables(offgrid, 2, rng, progress)["train"]
+    scores["tv2_train_offgrid"] = _by_tables(offgrid, 2, rng)["train"]
     del offgrid
     coded = Coded.of(columns, files)
-    associations = coded.associations(0, progress), coded.associations(1, progress)
+    associations = coded.associations(0), coded.associations(1)
     errors = abs(associations[0] - associations[1])
     scores["cramer_v"] = errors.sum() / max(errors.size - len(errors), 1)
     for order in (2, 3):
-        found = _by_tables(coded, order, rng, progress)
+        found = _by_tables(coded, order, rng)
         scores[f"tv{order}_train"] = found["train"]
         if test:
             scores[f"tv{order}_test"], real[f"tv{order}_test"] = found["test"], found["real"]
@@ -87,12 +86,12 @@ def score(
                 files[file], target[parts[file]], test, target[parts[2]], numeric, rng
             )
         scores["uniques_test"] = _uniques(synthetic, test)
-        scores["nearer_train"] = _nearer(coded, rng, progress)
+        scores["nearer_train"] = _nearer(coded, rng)
         scores["attribute_gap"] = _attribute_gap(coded)
     return Scorecard({k: float(scores[k]) for k in MEASURES if k in scores}, real, associations)
 
 
-def _by_tables(coded: Coded, order: int, rng: Generator, progress: Progress) -> dict[str, float]:
+def _by_tables(coded: Coded, order: int, rng: Generator) -> dict[str, float]:
     """Mean total variation distances, and with a holdout the attack on membership."""
     tables, train = coded.tables(order, rng), coded.parts[0]
     distances, evidence, floor = np.zeros(3), np.zeros(coded.parts[-1].stop), 1 / train.stop
@@ -126,7 +125,7 @@ def _rare(real: Floats, synthetic: Floats, numeric: bool) -> int:
     return int(counts.index[counts < _RARE].isin(used).sum())
 
 
-def _nearer(coded: Coded, rng: Generator, progress: Progress) -> float:
+def _nearer(coded: Coded, rng: Generator) -> float:
     """The larger real file is cut to the size of the other, or it would be nearer by chance."""
 
     def some(file: int, most: int) -> Any:

@@ -42,7 +42,7 @@ class Synthesis(StepResult):
         options, streams = step.options, context.streams(step.name)
         real, rng = read_real(source, options, context), streams(_PREPARE)
         aside = set_aside(real, options.share_aside, rng)
-        plan = prepare(real, options, aside, rng, context.progress)
+        plan = prepare(real, options, aside, rng)
         released, answer = plan.run(step.method_name, step.method, streams(_RUN))
         self._data = _written(plan, released)
         self._codebook = _codebook(plan, self._data)

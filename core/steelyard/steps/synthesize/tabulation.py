@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.random import Generator
 
-from steelyard.context import Progress
+from steelyard.activity import progress
 from steelyard.numerics import Floats, Integers, sums_by
 from steelyard.steps.synthesize.columns import FEW, Categories, Column
 from steelyard.steps.synthesize.rows import Rows, quantiles
@@ -69,7 +69,7 @@ class Coded:
         pairs = zip(self.parts, self.shares, strict=True)
         return [sums_by(cells[part], shares, size) for part, shares in pairs]
 
-    def associations(self, file: int, progress: Progress) -> Floats:
+    def associations(self, file: int) -> Floats:
         """Cramér's V of every pair of columns in one file."""
         part, shares = self.parts[file], self.shares[file]
         margins = [sums_by(codes[part], shares) for codes in self.codes]
@@ -85,5 +85,5 @@ class Coded:
         return found
 
 
-def real_associations(columns: Sequence[Column], train: Rows, progress: Progress) -> Floats:
-    return Coded.of(columns, [train]).associations(0, progress)
+def real_associations(columns: Sequence[Column], train: Rows) -> Floats:
+    return Coded.of(columns, [train]).associations(0)

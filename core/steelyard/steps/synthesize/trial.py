@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import attrs
@@ -60,7 +60,7 @@ class SynthesisTrial:
     def planned(self, variant: int, case: int) -> planning.Plan:
         real, rng = self.reals[variant], np.random.default_rng(case)
         aside = planning.set_aside(real, self.share, rng)
-        return planning.prepare(real, self.steps[variant].options, aside, rng, _unseen)
+        return planning.prepare(real, self.steps[variant].options, aside, rng)
 
     def score(self, variant: int, case: int, rng: Generator) -> Mapping[str, float]:
         step, plan = self.steps[variant], self.planned(variant, case)
@@ -82,10 +82,6 @@ class SynthesisTrial:
             for label, value in zip(labels, means[measure], strict=True)
             if value > limit
         ]
-
-
-def _unseen(items: range, what: str) -> Iterable[int]:
-    return items  # the comparison shows its own progress
 
 
 def prepare(

@@ -18,14 +18,14 @@ from scipy.stats import binom
 
 from steelyard import api
 from steelyard.context import stream
-from steelyard.contract.cases import Case, population
-from steelyard.contract.subject import Run, Subject
 from steelyard.errors import SteelyardError, listing
 from steelyard.numerics import Floats
 from steelyard.options import options_of
 from steelyard.parallel.loop import blocks
 from steelyard.steps.sample.plan import SamplePlan, prepare
 from steelyard.tables.table import Table
+from steelyard.testing.cases import Case, population
+from steelyard.testing.subject import Run, Subject
 
 _DRAWS, _FALSE_ALARM = 1500, 1e-4
 

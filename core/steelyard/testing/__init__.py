@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from steelyard.contract.checks import CHECKS, UNCONDITIONAL, BrokenError, Check
-from steelyard.contract.subject import Subject
 from steelyard.errors import SteelyardError
+from steelyard.testing.checks import CHECKS, UNCONDITIONAL, BrokenError, Check
+from steelyard.testing.subject import Subject
 
 __all__ = ["BrokenError", "check_method", "parametrize_with_checks", "verdicts"]
 

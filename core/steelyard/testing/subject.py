@@ -12,7 +12,6 @@ from unittest import mock
 import attrs
 import numpy as np
 
-from steelyard.contract.cases import CASES, REQUIRED, Case
 from steelyard.errors import SteelyardError, UsageError, listing, suggestion
 from steelyard.interfaces import INTERFACES
 from steelyard.kinds import KINDS, Kind
@@ -21,6 +20,7 @@ from steelyard.registry import registry
 from steelyard.results import StepResult
 from steelyard.runner import run_steps
 from steelyard.study import Step, make_step, method_class, unusable
+from steelyard.testing.cases import CASES, REQUIRED, Case
 
 
 @attrs.frozen(eq=False)
