@@ -12,8 +12,8 @@ from scipy import optimize, sparse, special, stats
 
 import steelyard as sy
 from conftest import SHARED, needs_shared
+from steelyard.numerics.rounding import apportioned
 from steelyard.steps.simulate.counting import Moments
-from steelyard.steps.simulate.totals import apportioned
 from steelyard_plugins.simulators import evidence, logit
 from steelyard_plugins.simulators.control import controlled
 from steelyard_plugins.simulators.draws import Stream, philox

@@ -10,8 +10,7 @@ import numpy as np
 import pandas as pd
 
 import steelyard as sy
-
-_MOST_ROWS = 100_000  # an evenly spaced part of a larger frame shows its structure as well
+from steelyard_plugins.structure import enough_of, learned_arcs
 
 
 @attrs.frozen(eq=False)
@@ -21,9 +20,7 @@ class Network:
 
     @classmethod
     def learn(cls, variables: Mapping[str, Any], classes: int, most_parents: int) -> Network:
-        """Hill climbing on the Bayesian information criterion."""
-        step = 1 + (len(next(iter(variables.values()))) - 1) // _MOST_ROWS
-        part = {name: values[::step] for name, values in variables.items()}
+        part = {name: values[enough_of(len(values))] for name, values in variables.items()}
         cuts = {
             name: np.unique(np.quantile(values, np.arange(1, classes) / classes))
             for name, values in part.items()
@@ -32,20 +29,8 @@ class Network:
         network = cls(cuts, {name: [] for name in part})
         nodes = {name: codes for name, codes in network.nodes(part).items() if np.ptp(codes)}
         if most_parents and len(nodes) > 1:
-            from pgmpy.causal_discovery import HillClimbSearch
-
-            search = HillClimbSearch(
-                scoring_method="bic-d",
-                max_indegree=most_parents,
-                return_type="dag",
-                show_progress=False,
-            )
-            # Numbers as names: pgmpy breaks ties by hash, and that of text differs from run to run.
-            names, table = (
-                list(nodes),
-                pd.DataFrame(dict(enumerate(nodes.values())), dtype="category"),
-            )
-            for parent, child in sorted(search.fit(table).causal_graph_.edges):
+            names = list(nodes)
+            for parent, child in learned_arcs(list(nodes.values()), most_parents):
                 network.parents[names[child]].append(names[parent])
         return network
 

@@ -4,13 +4,12 @@ from collections.abc import Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 
 import numpy as np
-import pandas as pd
 
 import steelyard as sy
 from steelyard_plugins.simulators.draws import Codes
+from steelyard_plugins.structure import enough_of, learned_arcs
 
 _MOST_PARENTS = 3
-_MOST_ROWS = 100_000
 Parents = list[list[int]]  # for each variable, places in `problem.parents`
 
 
@@ -81,30 +80,17 @@ def ordered(problem: sy.SimulationProblem, parents: Parents) -> list[int]:
 def _learned(
     problem: sy.SimulationProblem, pairs: Codes, needed: Parents, whole: Mapping[int, list[int]]
 ) -> Parents:
-    """Hill climbing on the Bayesian information criterion, with no arc into the past."""
-    from pgmpy.causal_discovery import ExpertKnowledge, HillClimbSearch
-
+    """The parents that the history supports, with no arc into the past."""
     complete = pairs[:, (pairs != problem.BLANK).all(axis=0)]
     if not complete.shape[1]:
         raise sy.SteelyardError(
             "no household has every value in two waves in a row, so no network can be learned; "
             'use network = "all", or fewer columns'
         )
-    complete = complete[:, :: 1 + (complete.shape[1] - 1) // _MOST_ROWS]
+    complete = complete[:, enough_of(complete.shape[1])]
     count, nodes = len(problem.variables), range(len(pairs))
     required = {(lag(problem, v), v) for v in range(count) if v not in whole}
     required |= {(parent, v) for v in range(count) for parent in needed[v]}
     forbidden = {(a, b) for a in nodes for b in nodes if a != b and (b >= count or b in whole)}
-    search = HillClimbSearch(
-        scoring_method="bic-d",
-        max_indegree=_MOST_PARENTS,
-        expert_knowledge=ExpertKnowledge(
-            required_edges=sorted(required), forbidden_edges=sorted(forbidden - required)
-        ),
-        return_type="dag",
-        show_progress=False,
-    )
-    # Numbers as names: pgmpy breaks ties by hash, and that of text differs from run to run.
-    table = pd.DataFrame(dict(enumerate(complete)), dtype="category")
-    edges = sorted(search.fit(table).causal_graph_.edges)
-    return [[int(parent) for parent, child in edges if child == v] for v in range(count)]
+    arcs = learned_arcs(list(complete), _MOST_PARENTS, required, forbidden - required)
+    return [[parent for parent, child in arcs if child == v] for v in range(count)]

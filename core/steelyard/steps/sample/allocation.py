@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from steelyard.numerics import Floats, Integers, sums_by
+from steelyard.numerics.rounding import apportioned
 
 _WINDOW = 3  # how far the whole-number optimum is sought from the real-valued one
 
@@ -24,9 +25,8 @@ def inclusion(sizes: Floats, groups: Integers, n: Integers) -> Floats:
 
 def proportional(n: int, shares: Floats, lower: Integers, upper: Integers) -> Integers:
     """Whole numbers within the limits that add up to n, rounded by largest remainder."""
-    quotas = _largest_within(n, lambda t: np.clip(t * shares, lower, upper)).round(9)
-    whole = quotas.astype(np.int64)
-    return _topped_up(n, whole, np.where(whole < upper, quotas - whole, -1))
+    quotas = _largest_within(n, lambda t: np.clip(t * shares, lower, upper))
+    return apportioned(quotas[None], np.array([n], dtype=float))[0]
 
 
 def neyman(n: int, spreads: Floats, lower: Integers, upper: Integers) -> Integers:
@@ -38,7 +38,9 @@ def neyman(n: int, spreads: Floats, lower: Integers, upper: Integers) -> Integer
     whole = _largest_within(
         n, lambda t: np.clip(np.floor(0.5 + np.sqrt(0.25 + t * spreads)), lower, upper)
     ).astype(np.int64)
-    return _topped_up(n, whole, np.where(whole < upper, spreads / whole / (whole + 1), -1))
+    gains = np.where(whole < upper, spreads / whole / (whole + 1), -1)
+    whole[np.argsort(-gains, kind="stable")[: n - whole.sum()]] += 1
+    return whole
 
 
 def smallest(spreads: Floats, lower: Integers, upper: Integers) -> Integers:
@@ -81,8 +83,3 @@ def _largest_within(n: int, sizes: Callable[[float], Floats]) -> Floats:
         middle = (low * high) ** 0.5
         low, high = (middle, high) if sizes(middle).sum() <= n else (low, middle)
     return sizes(low)
-
-
-def _topped_up(n: int, whole: Integers, claims: Floats) -> Integers:
-    whole[np.argsort(-claims, kind="stable")[: n - whole.sum()]] += 1
-    return whole

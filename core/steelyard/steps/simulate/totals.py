@@ -7,6 +7,7 @@ import numpy as np
 
 from steelyard.errors import Faults, counted, listing
 from steelyard.numerics import Flags, Floats, Integers
+from steelyard.numerics.rounding import apportioned
 from steelyard.report.display import exact
 from steelyard.steps.calibrate.targets import TOTAL_ROUNDING
 
@@ -94,13 +95,3 @@ def _summing_to_zero(errors: Floats, noise: Floats) -> Floats:
     count = np.count_nonzero(errors, axis=1, keepdims=True)
     drawn = drawn - variances * drawn.sum(axis=1, keepdims=True) / whole
     return drawn * np.sqrt(count / np.maximum(count - 1, 1))
-
-
-def apportioned(amounts: Floats, sizes: Floats) -> Integers:
-    """Each row scaled to its size and rounded by largest remainder."""
-    sums = amounts.sum(axis=1)
-    scaled = amounts * (sizes / np.where(sums > 0, sums, 1))[:, None]
-    whole = np.floor(scaled + 1e-7)
-    order = np.argsort(np.round(whole - scaled, 7), axis=1, kind="stable")
-    extra = np.argsort(order, axis=1) < (sizes - whole.sum(axis=1))[:, None]
-    return (whole + extra).astype(np.int64)
