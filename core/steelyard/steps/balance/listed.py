@@ -10,9 +10,10 @@ from steelyard.errors import SteelyardError, listing
 from steelyard.numerics import Flags, Floats, Integers
 from steelyard.steps.balance.layout import Axis, Coordinates, Layout
 from steelyard.steps.balance.system import Family, Term
-from steelyard.steps.balance.targets import Given, combined, errors_of
+from steelyard.steps.balance.targets import Given, combined
 from steelyard.tables.levels import texts_of
 from steelyard.tables.table import Table
+from steelyard.tables.targets import standard_errors
 
 
 @attrs.frozen(eq=False)
@@ -82,7 +83,7 @@ def block_family(table: Table, layouts: Sequence[Layout]) -> Family:
     """A block's total may stand in one of its rows or in all."""
     listed = _cells(table, layouts, ["block", "total"])
     blocks, totals = table.groups(["block"], "block"), table.numbers("total")
-    se = errors_of(table, table.find("se") and "se")
+    se = standard_errors(table, table.find("se") and "se")
     stated = (
         pd.DataFrame({"id": blocks.codes, "total": totals, "se": se}).dropna().drop_duplicates()
     )

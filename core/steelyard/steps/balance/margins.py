@@ -12,7 +12,7 @@ from steelyard.numerics import Floats, sums_by
 from steelyard.report.display import exact
 from steelyard.steps.balance.layout import Coordinates
 from steelyard.steps.balance.system import Family
-from steelyard.steps.calibrate.targets import SHARE_ROUNDING, TOTAL_ROUNDING
+from steelyard.tables.targets import SHARE_ROUNDING, TOTAL_ROUNDING
 
 _ADVICE = "correct them, or give the totals an se and use least-squares"
 

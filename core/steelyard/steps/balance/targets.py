@@ -18,9 +18,9 @@ from steelyard.steps.balance.read import numbers
 from steelyard.steps.balance.sheet import SIDES, Sheet
 from steelyard.steps.balance.system import Family, margin
 from steelyard.steps.balance.total_lines import is_bare_total
-from steelyard.steps.calibrate.targets import WHOLES
-from steelyard.tables.levels import label_of, texts_of
+from steelyard.tables.levels import label_of
 from steelyard.tables.table import Table
+from steelyard.tables.targets import LIMITS, WHOLES, LongTargets, crossed_label
 
 MOST_TOTALS = 50_000_000
 
@@ -44,34 +44,21 @@ def from_mapping(targets: Mapping[Any, Any]) -> list[Given]:
             totals = totals.stack()
         if isinstance(totals, Mapping | pd.Series):
             keys = totals.index.tolist() if isinstance(totals, pd.Series) else totals
-            labels = [
-                "*".join(map(label_of, k)) if isinstance(k, tuple) else label_of(k) for k in keys
-            ]
+            labels = list(map(crossed_label, keys))
             totals = totals.to_numpy() if isinstance(totals, pd.Series) else list(totals.values())
         found.append(Given(variable, labels, numbers(totals, f"the targets for {variable}")))
     return found
 
 
 def from_table(table: Table) -> list[Given]:
-    names = {name.casefold(): name for name in table.columns}
-    amounts = {key: table.numbers(names[key]) for key in WHOLES if key in names}
-    if not amounts or not {"variable", "level"} <= names.keys():
-        raise SteelyardError(
-            f"{table.name} must have the columns variable (row or column), level and total, but "
-            f"has {listing([repr(name) for name in table.columns], 8)}; set skip if its header is "
-            "further down"
-        )
-    if ranges := [names[key] for key in ("lower", "upper") if key in names]:
+    given = LongTargets(table, required=("variable", "level"))
+    if ranges := [given.names[key] for key in LIMITS if key in given.names]:
         raise SteelyardError(
             f"{table.name}: no balancer can use {listing(ranges)}; give se instead"
         )
-    for key in sorted(names.keys() - {"variable", "level", "se", *WHOLES}):
-        table.notes.append(f"{table.name}: did not use the column {names[key]}")
-    variables, levels = (pd.Series(texts_of(table.cells(names[k]))) for k in ("variable", "level"))
-    se = errors_of(table, names.get("se"))
-    if ((variables == "") & (levels != "")).any():  # merged cells name a variable only once
-        table.notes.append(f"{table.name}: took each blank variable as the one above")
-        variables = variables.mask((variables == "") & (levels != "")).ffill().fillna("")
+    given.leave_out(used=["se"])
+    variables, levels = pd.Series(given.variables), pd.Series(given.levels)
+    amounts, se = given.amounts, given.errors()
     found = []
     for variable, rows in variables.groupby(variables.str.casefold(), sort=False).indices.items():
         key = min(amounts, key=lambda key: np.isnan(amounts[key][rows]).sum())
@@ -85,14 +72,6 @@ def from_table(table: Table) -> list[Given]:
         labels = levels[rows].tolist()
         found.append(Given(variables[rows[0]], labels, amounts[key][rows], own, WHOLES[key]))
     return found
-
-
-def errors_of(table: Table, column: str | None) -> Floats:
-    """Each row's standard error, with 0 for none."""
-    se = np.nan_to_num(table.numbers(column)) if column else np.zeros(len(table))
-    if (se < 0).any():
-        raise SteelyardError(f"{table.name}: se is negative in {table.rows(se < 0)}; mend it")
-    return se
 
 
 def from_sheet(layout: Layout, notes: list[str]) -> list[Given]:

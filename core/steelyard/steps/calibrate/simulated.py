@@ -24,9 +24,10 @@ from steelyard.auxiliaries.variables import POPULATION, Variable
 from steelyard.errors import Faults, SteelyardError, listing
 from steelyard.numerics import Floats
 from steelyard.report.display import exact
-from steelyard.steps.calibrate.targets import TOTAL_ROUNDING, Target, population_target, reconcile
+from steelyard.steps.calibrate.targets import Target, population_target, reconcile
 from steelyard.tables.matching import match
 from steelyard.tables.table import Table
+from steelyard.tables.targets import TOTAL_ROUNDING
 
 
 def on_probabilities(targets: list[Target], sample: Table, warnings: list[str]) -> list[Target]:

@@ -13,28 +13,28 @@ import pandas as pd
 from steelyard.auxiliaries.variables import MISSING, Variable
 from steelyard.errors import Faults, SteelyardError, listing
 from steelyard.report.display import exact
-from steelyard.steps.calibrate.targets import WHOLES, Target
-from steelyard.tables.levels import label_of, texts_of
+from steelyard.steps.calibrate.targets import Target
+from steelyard.tables.levels import texts_of
 from steelyard.tables.options import holds_values
 from steelyard.tables.strays import is_sum_word
 from steelyard.tables.table import Table
+from steelyard.tables.targets import LIMITS, WHOLES, LongTargets, crossed_label
 
 if TYPE_CHECKING:
     from steelyard.context import Context
 
-_LIMITS = ("lower", "upper")
-_OWN = ("variable", "level", "per", *WHOLES, *_LIMITS)
+_OWN = ("variable", "level", "per", *WHOLES, *LIMITS)
 _Columns = dict[str, list[float]]
 
 
 def long_form(targets: Mapping[str, Any]) -> pd.DataFrame:
     """`{"sex": {"F": 510, "M": 490}, "income": 3e7}` as a table of targets."""
-
-    def joined(key: Any) -> Any:
-        return "*".join(map(label_of, key)) if isinstance(key, tuple) else key
-
     rows = [
-        (joined(variable), joined(level), total)
+        (
+            crossed_label(variable),
+            crossed_label(level),
+            total,
+        )
         for variable, totals in targets.items()
         for level, total in (totals.items() if hasattr(totals, "items") else [("", totals)])
     ]
@@ -61,60 +61,29 @@ class TargetTable:
         """`under` is the option that `by` comes from. With `errors` the table may have `se`."""
         self.table, self.survey = table, survey
         self.notes: set[int] = set()  # rows that hold only a remark
-        names = {name.casefold(): name for name in table.columns}
-        amounts = [name for name in (*WHOLES, *_LIMITS) if name in names]
-        if not amounts or "variable" not in names:
-            raise SteelyardError(
-                f"{table.name} must have the columns variable, level and total (or percent, or "
-                f"share), but has {listing([repr(name) for name in table.columns], 8)}; set skip "
-                "if its header is further down"
-            )
+        given = LongTargets(table)
         self.by = {
             name: found
             for name in by
             if (found := table.find(name)) and found.casefold() not in _OWN
         }
-        for key, name in names.items():
-            if key in _OWN or name in self.by.values() or (errors and key == "se"):
-                continue
-            if key == "se":
-                raise SteelyardError(
-                    f"{table.name}: no calibrator can use the column se; remove it"
-                )
-            if survey.find(name) and len(set(texts_of(table.cells(name)))) > 1:
+        if "se" in given.names and not errors:
+            raise SteelyardError(f"{table.name}: no calibrator can use the column se; remove it")
+        for name in given.leave_out(used=["per", "se", *self.by.values()]):
+            if survey.find(name) and len(set(given.texts(name))) > 1:
                 raise SteelyardError(
                     f"{table.name} has targets for each {name}; list it under {under}, or remove "
                     "that column"
                 )
-            table.notes.append(f"{table.name}: did not use the column {name}")
-        self._variables, self._levels, self._pers = (
-            texts_of(table.cells(names[key])) if key in names else [""] * len(table)
-            for key in ("variable", "level", "per")
-        )
-        self._values = {key: _numbers(table, names[key], key).tolist() for key in amounts}
-        self._errors = None
-        if "se" in names:
-            unit = "percent" if "percent" in names else "se"
-            self._errors = np.nan_to_num(_numbers(table, names["se"], unit))
-            if (self._errors < 0).any():
-                raise SteelyardError(
-                    f"{table.name}: se is negative in {table.rows(self._errors < 0)}"
-                )
-        self._fill_down()
+        self._variables, self._levels = given.variables, given.levels
+        self._pers = given.texts("per")
+        self._values = {key: column.tolist() for key, column in given.amounts.items()}
+        self._errors = given.errors() if "se" in given.names else None
         for row, name in enumerate(self._variables):
             remark = " " in name and not self._levels[row] and not survey.find(name)
-            if remark and all(math.isnan(column[row]) for column in self._values.values()):
+            if remark and not given.has_amount(row):
                 table.notes.append(f"{table.name}: left out the note {name[:40]!r}")
                 self.notes.add(row)
-
-    def _fill_down(self) -> None:
-        """Merged cells name a variable only beside its first level."""
-        filled = False
-        for row in range(1, len(self._variables)) if "" in self._variables else ():
-            if not self._variables[row] and self._levels[row] and self._levels[row - 1]:
-                self._variables[row], filled = self._variables[row - 1], True
-        if filled:
-            self.table.notes.append(f"{self.table.name}: took each blank variable as the one above")
 
     def targets(self, rows: Sequence[int], blanks: str, faults: Faults) -> list[Target]:
         """The targets in these rows, leaving out those at fault."""
@@ -176,7 +145,7 @@ class TargetTable:
 
     def _target(self, name: str, labels: list[str], columns: _Columns, blanks: str) -> Target:
         nothing = [math.nan] * len(labels)
-        lower, upper = (columns.pop(key, nothing) for key in _LIMITS)
+        lower, upper = (columns.pop(key, nothing) for key in LIMITS)
         if not (lower is upper or np.isnan([lower, upper]).all()):
             return _ranged(name, labels, columns, lower, upper)
         amount, values = _amounts(name, labels, columns or {"total": nothing})
@@ -195,14 +164,6 @@ class TargetTable:
                 for label in labels
             ]
         return _plain(name, labels, amount, values)
-
-
-def _numbers(table: Table, column: str, key: str) -> np.ndarray:
-    if key == "percent" and (series := table.series(column)).dtype.kind not in "fiu":
-        frame = table.frame.copy(deep=False)
-        frame[table.columns[column]] = series.astype("str").str.rstrip("% \u00a0")
-        table = attrs.evolve(table, frame=frame)
-    return table.numbers(column)
 
 
 def _amounts(name: str, labels: list[str], columns: _Columns) -> tuple[str, list[float]]:

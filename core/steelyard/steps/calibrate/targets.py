@@ -13,10 +13,7 @@ from steelyard.auxiliaries.variables import POPULATION, Variable
 from steelyard.errors import Faults
 from steelyard.numerics import Flags, Floats, frozen
 from steelyard.report.display import exact
-
-WHOLES = {"total": None, "percent": 100.0, "share": 1.0}  # what each kind of amount adds up to
-SHARE_ROUNDING = 0.005
-TOTAL_ROUNDING = 0.001
+from steelyard.tables.targets import SHARE_ROUNDING, TOTAL_ROUNDING
 
 
 @attrs.frozen(eq=False)

@@ -11,10 +11,10 @@ import numpy as np
 from steelyard.errors import Faults, SteelyardError, counted
 from steelyard.numerics import Integers
 from steelyard.report.display import exact
-from steelyard.steps.calibrate.targets import TOTAL_ROUNDING
 from steelyard.steps.simulate.problem import SimulationProblem
 from steelyard.steps.simulate.statements import Stated, Statements
 from steelyard.steps.simulate.totals import HOUSEHOLDS, Control
+from steelyard.tables.targets import TOTAL_ROUNDING
 
 _MOST_GROWTH = 10
 

@@ -10,11 +10,12 @@ from steelyard.errors import Faults, SteelyardError, listing
 from steelyard.numerics import Floats, Integers, sums_by
 from steelyard.report.display import exact
 from steelyard.steps.calibrate.target_table import TargetTable
-from steelyard.steps.calibrate.targets import SHARE_ROUNDING, Target, advice
+from steelyard.steps.calibrate.targets import Target, advice
 from steelyard.steps.simulate.geography import Geography
 from steelyard.steps.simulate.inputs import Inputs
 from steelyard.steps.simulate.totals import HOUSEHOLDS
 from steelyard.tables.table import Table
+from steelyard.tables.targets import SHARE_ROUNDING
 
 
 @attrs.frozen(eq=False)

@@ -9,7 +9,7 @@ from steelyard.errors import Faults, counted, listing
 from steelyard.numerics import Flags, Floats, Integers
 from steelyard.numerics.rounding import apportioned
 from steelyard.report.display import exact
-from steelyard.steps.calibrate.targets import TOTAL_ROUNDING
+from steelyard.tables.targets import TOTAL_ROUNDING
 
 HOUSEHOLDS = "households"
 
