@@ -18,6 +18,7 @@ import pandas as pd
 
 from steelyard.errors import SteelyardError, suggestion
 from steelyard.numerics import Flags, Floats
+from steelyard.tables.dates import readings
 from steelyard.tables.levels import label_of, loose
 from steelyard.tables.syntax import CANNOT_READ, HINT, UNREADABLE, fault, parsed
 from steelyard.tables.table import Table
@@ -178,10 +179,10 @@ class _Interpreter:
 
     def times(self, column: _Column) -> pd.DatetimeIndex:
         """Each level of a column of dates."""
-        labels = self.table.levels(column.name).labels
-        if not all(map(_YEAR_FIRST.match, labels)):
+        found, *others = readings(self.table.levels(column.name).labels)
+        if others or found.unread:
             raise ValueError
-        return pd.to_datetime(labels, format="mixed").tz_localize(None)
+        return pd.DatetimeIndex(found.times)
 
     def condition(self, value: Any) -> Floats:
         if isinstance(value, _Column):

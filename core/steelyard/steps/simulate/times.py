@@ -1,21 +1,18 @@
 """Putting the labels of waves and periods in order, on one scale."""
 
-import contextlib
-import datetime
 import re
 from collections.abc import Callable, Mapping, Sequence
 
-import pandas as pd
+import numpy as np
 
 from steelyard.errors import SteelyardError, listing
+from steelyard.tables.dates import readings
 
 _NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?")
 _SPAN = re.compile(r"(\d{4})[/\N{EN DASH}-](\d{2}|\d{4})")
 _QUARTER = re.compile(r"(\d{4})[ ./-]?q([1-4])|q([1-4])[ ./-]?(\d{4})", re.IGNORECASE)
 _NUMBERED = re.compile(r"(\D*)(\d+)(\D*)")
-_SLASHED = re.compile(r"(\d{1,2})[./-](\d{1,2})[./-](\d{4}|\d{2})( 0?0:00(:00)?)?")
-_DATED = re.compile(r"\d{4}[./-]\d{1,2}\b.*|\d{1,2}[./-]\d{4}|(?=.*[a-zA-Z]{3})(?=.*\d{4}).*")
-_DAY, _YEAR = 86_400, 365.25
+_YEAR = np.timedelta64(round(365.25 * 86_400), "s")
 
 
 def times_of(labels: Mapping[str, str]) -> dict[str, float]:
@@ -59,25 +56,13 @@ def _numbered(texts: Sequence[str]) -> list[float | None]:
 
 
 def _dates(texts: Sequence[str]) -> list[float | None]:
-    day_first, month_first = ([_date(text, order) for text in texts] for order in (True, False))
-    if None in day_first or None in month_first or day_first == month_first:
-        return min(day_first, month_first, key=lambda found: found.count(None))
-    # Another table may spell the same days in a way that settles it.
-    if len(set(day_first)) != len(set(month_first)):
-        return min(day_first, month_first, key=lambda found: len(set(found)))
-    text = next(t for t, a, b in zip(texts, day_first, month_first, strict=True) if a != b)
-    raise SteelyardError(
-        f"the date {text!r} could have its day or its month first; write dates as 2024-03-31"
-    )
-
-
-def _date(text: str, day_first: bool) -> float | None:
-    with contextlib.suppress(ValueError, OverflowError):
-        if parts := _SLASHED.fullmatch(text):
-            day, month = parts.group(1, 2) if day_first else parts.group(2, 1)
-            year = "%Y" if len(parts[3]) == 4 else "%y"
-            date = datetime.datetime.strptime(f"{day} {month} {parts[3]}", f"%d %m {year}")
-            return pd.Timestamp(date).timestamp() / _DAY / _YEAR
-        if _DATED.fullmatch(text):
-            return pd.Timestamp(text).timestamp() / _DAY / _YEAR
-    return None
+    found = readings(texts, short_years=True)
+    # Another table may spell the same days in a way that settles whether the day comes first.
+    best, *others = sorted((reading.times for reading in found), key=lambda t: len(np.unique(t)))
+    if others and not found[0].unread and len(np.unique(best)) == len(np.unique(others[0])):
+        text = texts[np.flatnonzero(best != others[0])[0]]
+        raise SteelyardError(
+            f"the date {text!r} could have its day or its month first; write dates as 2024-03-31"
+        )
+    years = (best - np.datetime64(0, "s")) / _YEAR
+    return [None if np.isnan(year) else float(year) for year in years]

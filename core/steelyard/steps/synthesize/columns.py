@@ -11,7 +11,8 @@ import pandas as pd
 
 from steelyard.errors import SteelyardError
 from steelyard.numerics import Floats
-from steelyard.steps.synthesize.dates import LOOKS_LIKE, Calendar, are_packed, is_dated, read_dates
+from steelyard.steps.synthesize.dates import Calendar, are_packed, is_dated, read_dates
+from steelyard.tables.dates import LOOKS_LIKE
 from steelyard.tables.levels import label_of, loose
 from steelyard.tables.matching import match
 from steelyard.tables.table import Table

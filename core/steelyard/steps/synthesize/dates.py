@@ -1,7 +1,5 @@
 """Dates as whole numbers of months, days or seconds, and back in the spelling that they came in."""
 
-import itertools
-import re
 from typing import Any
 
 import attrs
@@ -10,27 +8,11 @@ import pandas as pd
 
 from steelyard.errors import SteelyardError
 from steelyard.numerics import Floats, Integers
+from steelyard.tables.dates import Times, readings, times_in
 from steelyard.tables.levels import label_of
 from steelyard.tables.table import Table
 
-LOOKS_LIKE = re.compile(
-    r"(\d{1,4}([-/.])\d\d?\2\d{1,4}|\d\d?[- ]?[A-Za-z]{3,9}[- ]?\d{2,4}|[A-Za-z]{3,9} \d\d?, \d{4})"
-    r"([ T]\d\d?:\d\d.*)?|\d{4}-[01]\d"
-)
 PACKED = "%Y%m%d"
-_DAYS = [
-    *(mark.join(("%Y", "%m", "%d")) for mark in "-/."),
-    *(mark.join((*order, "%Y")) for mark in "/.-" for order in (("%d", "%m"), ("%m", "%d"))),
-    *(mark.join(("%d", month, "%Y")) for mark in (" ", "-", "") for month in ("%b", "%B")),
-    "%b %d, %Y",
-    "%B %d, %Y",
-    "%Y-%m",
-    PACKED,
-]
-_CLOCKS = [":%M", ":%M:%S", ":%M:%S.%f"]
-_TIMES = ["", " %I:%M %p", " %I:%M:%S %p"] + [
-    f"{mark}%H{clock}{zone}" for mark in " T" for clock in _CLOCKS for zone in ("", "Z", "%z")
-]
 
 
 @attrs.frozen
@@ -84,39 +66,29 @@ def are_packed(numbers: Floats) -> bool:
     if not (len(known) and known.min() > 1800_00_00 and known.max() < 2200_00_00):
         return False
     texts = [label_of(number) for number in pd.unique(known).tolist()]
-    return bool(pd.to_datetime(texts, format=PACKED, errors="coerce").notna().all())
+    return not np.isnat(times_in(texts, PACKED)).any()
 
 
 def is_dated(series: pd.Series) -> bool:
     return series.dtype.kind == "M" or pd.api.types.infer_dtype(series) in ("date", "datetime")
 
 
-def _parsed(table: Table, name: str, labels: list[str], codes: Integers) -> tuple[str, Any]:
+def _parsed(table: Table, name: str, labels: list[str], codes: Integers) -> tuple[str, Times]:
     """The one format that fits every label, and the times."""
-
-    def read(texts: list[str], spelling: str) -> Any:
-        clock = spelling.removesuffix("%z")  # times are taken as on the local clock
-        if clock != spelling:
-            texts = [re.sub(r"[+-]\d\d:?\d\d$", "", text) for text in texts]
-        return pd.to_datetime(texts, format=clock, errors="coerce").as_unit("us").to_numpy()
-
+    if all(map(str.isdigit, labels)) and not np.isnat(times := times_in(labels, PACKED)).any():
+        return PACKED, times
+    found, *others = readings(labels)
     where = f"{table.name}: {name}"
-    sample = [label for label in labels[:100] if LOOKS_LIKE.fullmatch(label)][:1] or labels[:1]
-    clocks = _TIMES[1:] if ":" in "".join(sample) else _TIMES[:1]
-    spellings = ("".join(parts) for parts in itertools.product(_DAYS, clocks))
-    tried = {s: read(labels, s) for s in spellings if not np.isnat(read(sample, s)).any()}
-    fitting = [(s, times) for s, times in tried.items() if not np.isnat(times).any()]
-    if not fitting:
-        misses = min(map(np.isnat, tried.values()), key=np.sum, default=np.ones(1))
-        rows = table.rows(np.isin(codes, np.flatnonzero(misses)))
+    if found.spelling is None or not found.usual.all():
+        rows = table.rows(np.isin(codes, np.flatnonzero(~found.usual)))
         raise SteelyardError(
             f"{where} holds dates, but {rows} cannot be read like the others; "
             "write them all as 2024-03-31, set the file's missing (codes for a blank), or list the "
             "column under categorical"
         )
-    if any((times != fitting[0][1]).any() for _, times in fitting):
+    if others:
         raise SteelyardError(
             f"{where} holds dates whose day could come first or second; "
             "write them as 2024-03-31, or list the column under categorical"
         )
-    return fitting[0]
+    return found.spelling, found.times

@@ -4,7 +4,8 @@ import re
 
 import pandas as pd
 
-from steelyard.steps.synthesize.dates import LOOKS_LIKE, is_dated
+from steelyard.steps.synthesize.dates import is_dated
+from steelyard.tables.dates import LOOKS_LIKE
 from steelyard.tables.levels import label_of
 
 _UNIT = (
