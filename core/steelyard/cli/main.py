@@ -7,6 +7,7 @@ import click
 
 from steelyard.cli import authors, catalogue, studies
 from steelyard.cli.common import plugin_option
+from steelyard.cli.interrupt import exit_when_interrupted
 from steelyard.cli.steps import StepCommand
 from steelyard.errors import SteelyardError, UsageError
 from steelyard.kinds import KINDS
@@ -60,6 +61,7 @@ def start() -> None:
     # Searching the libraries' objects for cycles, while they load and again at exit, would take
     # over a third of a usual run.
     gc.set_threshold(100_000)
+    exit_when_interrupted()
     try:
         main(prog_name="steelyard")
     finally:
