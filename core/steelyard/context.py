@@ -28,11 +28,10 @@ def stream(seed: int, step: str, replicate: int = 0, *more: int) -> np.random.Ge
 
 
 class Context:
+    """`restore` opens a results folder. It is handed in, because it needs the steps."""
+
     def __init__(
-        self,
-        folder: Path,
-        seed: int | None,
-        restore: Callable[[Path], Result],
+        self, folder: Path, seed: int | None, restore: Callable[[Path], Result] | None = None
     ) -> None:
         self.folder, self._restore = folder, restore
         self._seed = seed
@@ -80,7 +79,8 @@ class Context:
         if isinstance(values.get("path"), os.PathLike):
             values["path"] = os.fspath(values["path"])
         file = build(FileOptions, values, f"the {role} file")
-        if not (path := self.folder / Path(file.path).expanduser()).is_dir():
+        path = self.folder / Path(file.path).expanduser()
+        if not (self._restore and path.is_dir()):
             return read_table(file, self.folder)
         if file != FileOptions(path=file.path):
             raise SteelyardError(f"{path} is a results folder, which remembers how to read itself")

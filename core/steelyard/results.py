@@ -14,9 +14,10 @@ import pandas as pd
 
 from steelyard.activity import working
 from steelyard.errors import UsageError, suggestion
+from steelyard.report.contents import contents_of
 from steelyard.report.display import Summary, as_html, as_text
-from steelyard.report.folder import Output, save_folder
-from steelyard.report.record import input_entry, record, without_arrays
+from steelyard.report.folder import Contents, Output, save_folder
+from steelyard.report.record import input_entry, without_arrays
 from steelyard.tables.options import FORMATS
 from steelyard.tables.table import Table
 
@@ -68,39 +69,10 @@ class Result(abc.ABC):
         if format not in FORMATS:
             raise UsageError(f"there is no format {format!r}; {suggestion(format, FORMATS)}")
         with working("Saving"):
-            return save_folder(Path(folder), *self._contents(format))
+            return save_folder(Path(folder), self._contents(format))
 
-    def _contents(self, format: str) -> tuple[dict[str, Output], dict[str, Any], list[Table]]:
-        steps, names = self.steps(), dict[StepResult, str]()
-        for k, step in enumerate(steps):  # a chain made in Python repeats a name; the last keeps it
-            alike = [other for other in steps if other.name == step.name]
-            names[step] = step.name if step is alike[-1] else f"{step.name}_{k + 1}"
-        files, entries = {}, []
-        for step, name in names.items():
-            files[f"{name}.{format}"] = step.output(typed=format != "csv")
-            files |= {f"{name}_{key}.{format}": table for key, table in step.extras().items()}
-            entry: dict[str, Any] = {
-                "name": name,
-                "file": f"{name}.{format}",
-                "source": step.source and names[step.source],
-            }
-            if state := step.state():
-                entry["state"] = state.facts
-                files |= {f"{name}_{k}.parquet": Output(t) for k, t in state.tables.items()}
-                if state.frame:
-                    files[file := f"{name}_frame.parquet"] = Output(state.frame.frame)
-                    entry["state"] = state.facts | {
-                        "frame": {
-                            "file": file,
-                            "origin": state.frame.origin.stored(state.frame.frame),
-                        }
-                    }
-            entries.append(step.entry() | entry)
-        if len(files) < sum(1 + len(step.extras()) for step in steps):
-            raise UsageError("two steps would write files of the same name; rename one")
-        inputs = {e["name"] + e["sha256"]: e for step in steps for e in step.input_entries()}
-        report = record(steps[-1].seed, list(inputs.values()), steps=entries)
-        return files, report, [table for step in steps for table in step.inputs]
+    def _contents(self, format: str) -> Contents:
+        return contents_of(self.steps(), format)
 
     def __repr__(self) -> str:
         return as_text(self.summary(), self.warnings)

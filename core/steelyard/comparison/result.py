@@ -15,6 +15,7 @@ from steelyard.errors import listing
 from steelyard.numerics import Integers
 from steelyard.options import values_of
 from steelyard.report.display import Summary
+from steelyard.report.folder import Contents
 from steelyard.report.record import input_entry, record, without_arrays
 from steelyard.results import Diagnostics, Output, Result, StepResult
 from steelyard.tables.table import Table
@@ -125,7 +126,7 @@ class Comparison(Result):
         self._saved()
         return paths
 
-    def _contents(self, format: str) -> tuple[dict[str, Output], dict[str, Any], list[Table]]:
+    def _contents(self, format: str) -> Contents:
         findings, grid = self._findings, self._grid
         compare = {
             "replicates": grid.options.replicates,
@@ -146,6 +147,5 @@ class Comparison(Result):
             "warnings": self.warnings,
             "diagnostics": self.diagnostics | {"scores": self.data},
         }
-        inputs = {e["name"] + e["sha256"]: e for e in map(input_entry, self._inputs)}
-        report = record(self.seed, list(inputs.values()), compare=compare)
-        return {f"compare.{format}": Output(self.data)}, report, self._inputs
+        report = record(self.seed, map(input_entry, self._inputs), compare=compare)
+        return Contents({f"compare.{format}": Output(self.data)}, report, self._inputs)

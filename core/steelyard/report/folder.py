@@ -18,8 +18,9 @@ from typing import Any
 import attrs
 import pandas as pd
 
+from steelyard.activity import working
 from steelyard.errors import SteelyardError
-from steelyard.report.record import FORMAT
+from steelyard.report.record import FORMAT, as_json
 from steelyard.tables.origin import Codebook
 from steelyard.tables.table import Table
 from steelyard.tables.write import write_table
@@ -34,45 +35,55 @@ class Output:
     codebook: Codebook = attrs.Factory(Codebook)
 
 
-def save_folder(
-    folder: Path, files: Mapping[str, Output], report: dict[str, Any], inputs: Sequence[Table]
-) -> list[Path]:
-    """The report lists each file with its hash, which is how a later run knows it as ours."""
-    from steelyard.report.page import page
+@attrs.frozen(eq=False)
+class Contents:
+    files: Mapping[str, Output]
+    report: dict[str, Any]
+    inputs: Sequence[Table]  # which must not be written over
 
-    names = [*files, PAGE, REPORT]
+
+def save_folder(folder: Path, contents: Contents) -> list[Path]:
+    """The report lists each file with its hash, which is how a later run knows it as ours."""
+    paths = [folder / name for name in (*contents.files, PAGE, REPORT)]
+    names = [path.name for path in paths]
     try:
         _finish_interrupted(folder)
         ours = _written_before(folder)
-        read = {table.origin.path.resolve() for table in inputs if table.origin.path}
-        for path in (folder / name for name in names):
-            if path.resolve() in read:
-                raise SteelyardError(f"{path} is an input of this run; choose another folder")
-            if (path.exists() or path.is_symlink()) and path.name not in ours:
-                raise SteelyardError(
-                    f"{path} was not written by Steelyard, or has been changed since; "
-                    "move it, or choose another folder"
-                )
+        _refuse_others(paths, ours, contents.inputs)
         draft = _new_draft(folder)
         try:
-            for name, output in files.items():
-                write_table(output.frame, output.codebook, draft / name)
-            (draft / PAGE).write_text(page(report), encoding="utf-8")
-            manifest = {
-                "files": {name: _sha256(draft / name) for name in names[:-1]},
-                "earlier_files": {
-                    name: digest for name, digest in ours.items() if name not in names
-                },
-            }
-            text = json.dumps(report | manifest, indent=1, ensure_ascii=False, allow_nan=False)
-            (draft / "unfinished").write_text(text + "\n", encoding="utf-8")
-            (draft / "unfinished").replace(draft / REPORT)
+            _write(draft, contents, {name: ours[name] for name in ours if name not in names})
             _move_in(draft, folder, names)
         finally:
             shutil.rmtree(draft, ignore_errors=True)
     except OSError as error:
         raise SteelyardError(f"cannot write to {folder}: {error.strerror or error}") from None
-    return [folder / name for name in names]
+    return paths
+
+
+def _refuse_others(paths: Sequence[Path], ours: Mapping[str, str], inputs: Sequence[Table]) -> None:
+    read = {table.origin.path.resolve() for table in inputs if table.origin.path}
+    for path in paths:
+        if path.resolve() in read:
+            raise SteelyardError(f"{path} is an input of this run; choose another folder")
+        if (path.exists() or path.is_symlink()) and path.name not in ours:
+            raise SteelyardError(
+                f"{path} was not written by Steelyard, or has been changed since; "
+                "move it, or choose another folder"
+            )
+
+
+def _write(draft: Path, contents: Contents, earlier: Mapping[str, str]) -> None:
+    from steelyard.report.page import page
+
+    for name, output in contents.files.items():
+        with working(name):
+            write_table(output.frame, output.codebook, draft / name)
+    (draft / PAGE).write_text(page(contents.report), encoding="utf-8")
+    files = {name: _sha256(draft / name) for name in (*contents.files, PAGE)}
+    text = as_json(contents.report | {"files": files, "earlier_files": earlier})
+    (draft / "unfinished").write_text(text + "\n", encoding="utf-8")
+    (draft / "unfinished").replace(draft / REPORT)
 
 
 def read_report(folder: Path) -> dict[str, Any]:

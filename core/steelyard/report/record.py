@@ -1,10 +1,11 @@
 """`report.json`: what was run, on what, and what came of it."""
 
 import datetime
+import json
 import math
 import os
 import platform
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from steelyard.tables.table import Table
 FORMAT = 1
 FROM_PYTHON = "from Python: "  # and then the type of an object, which JSON cannot hold
 _PACKAGES = ("steelyard", "numpy", "scipy", "pandas", "numba", "pyarrow")
+_encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
 
 
 def input_entry(table: Table) -> dict[str, Any]:
@@ -33,7 +35,7 @@ def without_arrays(options: Any) -> Any:
     return options
 
 
-def record(seed: int, inputs: Sequence[dict[str, Any]], **parts: Any) -> dict[str, Any]:
+def record(seed: int, inputs: Iterable[dict[str, Any]], **parts: Any) -> dict[str, Any]:
     from importlib.metadata import version
 
     return _plain(
@@ -41,30 +43,67 @@ def record(seed: int, inputs: Sequence[dict[str, Any]], **parts: Any) -> dict[st
             "format": FORMAT,
             "versions": {"python": platform.python_version()} | {p: version(p) for p in _PACKAGES},
             "seed": seed,
-            "inputs": inputs,
+            "inputs": list({(e["name"], e["sha256"]): e for e in inputs}.values()),
             **parts,
         }
     )
+
+
+def as_json(value: Any, indent: str = "\n") -> str:
+    """A line for each key, and for each row of a table."""
+    inner = indent + " "
+    if value and isinstance(value, dict):
+        lines = [f"{_encode(key)}: {as_json(item, inner)}" for key, item in value.items()]
+        return "{" + inner + f",{inner}".join(lines) + indent + "}"
+    if value and isinstance(value, list) and isinstance(value[0], dict):
+        nested = any(isinstance(item, dict | list) for item in value[0].values())
+        lines = [as_json(item, inner) if nested else _encode(item) for item in value]
+        return "[" + inner + f",{inner}".join(lines) + indent + "]"
+    return _encode(value)
+
+
+def with_infinities(value: Any) -> Any:
+    """Undo what `record` does to infinity."""
+    if isinstance(value, list):
+        return [with_infinities(item) for item in value]
+    return float(value) if value in ("inf", "-inf") else value
+
+
+def _rows(table: pd.DataFrame) -> list[dict[str, Any]]:
+    columns = [
+        cells.tolist() if _is_plain(cells) else list(map(_plain, cells.tolist()))
+        for _, cells in table.items()
+    ]
+    names = list(map(str, table.columns))
+    return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
+
+
+def _is_plain(cells: pd.Series) -> bool:
+    if cells.hasnans:
+        return False
+    return cells.dtype == "str" or (cells.dtype.kind in "fiub" and np.isfinite(cells).all())
 
 
 def _plain(value: Any, key: str = "") -> Any:
     """Strict JSON: a blank is null and infinity is text. Only diagnostics are written in full."""
     if isinstance(value, np.generic | np.ndarray):
         value = value.tolist()
-    if isinstance(value, pd.DataFrame):
-        return f"a data frame of {len(value)} rows"  # the user's microdata stay out of the report
-    if isinstance(value, Mapping):
-        if key == "diagnostics":
-            value = {name: table.to_dict("records") for name, table in value.items()}
-        return {str(name): _plain(item, str(name)) for name, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
     if isinstance(value, float) and not math.isfinite(value):
         return None if math.isnan(value) else str(value)
     if value is None or isinstance(value, str | int | float):
         return value
+    if isinstance(value, pd.DataFrame):
+        return f"a data frame of {len(value)} rows"  # the user's microdata stay out of the report
+    if isinstance(value, Mapping):
+        if key == "diagnostics":
+            return {name: _rows(table) for name, table in value.items()}
+        return {str(name): _plain(item, str(name)) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if value is pd.NA or value is pd.NaT:
+        return None
     if isinstance(value, datetime.date):
         return label_of(value)
     if isinstance(value, os.PathLike):
         return os.fspath(value)
-    return None if value is pd.NA else f"{FROM_PYTHON}{type(value).__name__}"
+    return f"{FROM_PYTHON}{type(value).__name__}"
