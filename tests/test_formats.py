@@ -227,3 +227,11 @@ def test_spss_formats_are_kept(tmp_path):
     )
     assert before.original_variable_types.items() <= after.original_variable_types.items()
     assert after.variable_measure["q"] == "ordinal"
+
+
+@pytest.mark.parametrize("format", ["dta", "sav"])
+def test_a_name_that_a_format_cannot_hold_is_named(survey, tmp_path, format):
+    result = sy.calibrate(survey.rename(columns={"spend": "s-i"}), population=1000)
+    with pytest.raises(sy.SteelyardError, match="names are .* unlike 's-i'"):
+        result.save(tmp_path / "out", format)
+    assert not (tmp_path / "out").exists()

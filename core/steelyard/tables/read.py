@@ -7,8 +7,11 @@ import io
 import zlib
 from pathlib import Path
 
+import attrs
+import pandas as pd
 import pyarrow as pa
 
+from steelyard.activity import working
 from steelyard.errors import SteelyardError, listing
 from steelyard.options import values_of
 from steelyard.tables.arrow import to_pandas
@@ -36,26 +39,12 @@ def read_table(file: FileOptions, folder: Path) -> Table:
     if unusable := [name for name in _UNUSABLE[kind] if given[name] is not None]:
         raise SteelyardError(f"{file.path} is {kind}, so it cannot use {listing(unusable)}")
     notes: list[str] = []
-    commas, codebook = False, Codebook()
     try:
-        raw = _bytes(path)
-        if kind == "a text file":
-            from steelyard.tables.delimited import read_csv
-
-            frame, commas = read_csv(raw, file, notes)
-        elif kind == "a workbook":
-            from steelyard.tables.workbook import read_workbook
-
-            frame, codebook = read_workbook(raw, file, notes)
-        elif kind == "a labelled file":
-            from steelyard.tables.labelled import read_labelled
-
-            frame, codebook = read_labelled(path, file)
-        else:
-            from pyarrow import parquet
-
-            frame = to_pandas(parquet.read_table(pa.BufferReader(raw)))
-            codebook, frame.attrs = Codebook(**frame.attrs.get("codebook", {})), {}
+        with working(f"Reading {path.name}"):
+            raw = _bytes(path)
+            frame, origin = _parsed(
+                kind, raw, Origin(file, path, hashlib.sha256(raw).hexdigest()), notes
+            )
     except UnicodeError:
         raise SteelyardError(
             f"{path} is not {file.encoding or 'UTF-8'} text; save it as UTF-8, or state its "
@@ -65,10 +54,33 @@ def read_table(file: FileOptions, folder: Path) -> Table:
     except (OSError, EOFError, LookupError, zlib.error, csv.Error, pa.ArrowException) as error:
         reason = getattr(error, "strerror", None) or error
         raise SteelyardError(f"cannot read {path}: {reason}") from None
-    origin = Origin(file, path, hashlib.sha256(raw).hexdigest(), commas, codebook)
     table = Table.of(frame, file.path, origin)
     table.notes += notes
     return table
+
+
+def _parsed(kind: str, raw: bytes, origin: Origin, notes: list[str]) -> tuple[pd.DataFrame, Origin]:
+    """Each format's library is imported only for a file that needs it."""
+    assert origin.file and origin.path
+    if kind == "a text file":
+        from steelyard.tables.formats.delimited import read_csv
+
+        frame, commas = read_csv(raw, origin.file, notes)
+        return frame, attrs.evolve(origin, commas=commas)
+    if kind == "a workbook":
+        from steelyard.tables.formats.workbook import read_workbook
+
+        frame, codebook = read_workbook(raw, origin.file, notes)
+    elif kind == "a labelled file":
+        from steelyard.tables.formats.labelled import read_labelled
+
+        frame, codebook = read_labelled(origin.path, origin.file)
+    else:
+        from pyarrow import parquet
+
+        frame = to_pandas(parquet.read_table(pa.BufferReader(raw)))
+        codebook, frame.attrs = Codebook(**frame.attrs.get("codebook", {})), {}
+    return frame, attrs.evolve(origin, codebook=codebook)
 
 
 def _bytes(path: Path) -> bytes:

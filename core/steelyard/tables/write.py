@@ -23,11 +23,11 @@ def write_table(frame: pd.DataFrame, codebook: Codebook, path: Path) -> None:
         )
     try:
         if path.suffix == ".csv":
-            from steelyard.tables.delimited import write_csv
+            from steelyard.tables.formats.delimited import write_csv
 
             write_csv(frame, path)
         elif path.suffix == ".xlsx":
-            from steelyard.tables.workbook import write_workbook
+            from steelyard.tables.formats.workbook import write_workbook
 
             write_workbook(frame, codebook, path)
         elif path.suffix == ".parquet":
@@ -35,7 +35,7 @@ def write_table(frame: pd.DataFrame, codebook: Codebook, path: Path) -> None:
             frame.attrs = {"codebook": attrs.asdict(codebook)} if codebook else {}
             frame.to_parquet(path, index=False)
         else:
-            from steelyard.tables.labelled import write_labelled
+            from steelyard.tables.formats.labelled import write_labelled
 
             write_labelled(frame, codebook, path)
     except (ValueError, pa.ArrowException) as error:

@@ -32,8 +32,8 @@ from steelyard.steps.synthesize.overlap import refuse_overlap
 from steelyard.steps.synthesize.rows import People, Rows
 from steelyard.steps.synthesize.structure import structural_ids
 from steelyard.tables.expressions import derived
+from steelyard.tables.expressions.syntax import columns_in, parsed
 from steelyard.tables.strays import refuse_strays
-from steelyard.tables.syntax import columns_in, parsed
 from steelyard.tables.table import Table
 
 if TYPE_CHECKING:

@@ -15,8 +15,8 @@ from steelyard.steps.synthesize.columns import Column, Numbers
 from steelyard.steps.synthesize.real import Real
 from steelyard.steps.synthesize.variables import Variable
 from steelyard.tables.expressions import computed, derived, truth
+from steelyard.tables.expressions.syntax import columns_in, parsed
 from steelyard.tables.origin import Codebook, Origin
-from steelyard.tables.syntax import columns_in, parsed
 from steelyard.tables.table import Table
 
 _MOST_CELLS = 1 << 16  # a rule over more is left to the mending of rows

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from steelyard.errors import SteelyardError, counted
-from steelyard.tables.header import TOP, header_line, without_blanks
+from steelyard.tables.formats.header import TOP, header_line, without_blanks
 from steelyard.tables.options import FileOptions
 
 _SEPARATORS = ",;\t|"

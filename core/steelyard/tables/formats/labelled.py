@@ -1,16 +1,24 @@
 """SPSS, Stata and SAS files. Cells keep their codes, and the labels go in a codebook."""
 
+import re
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import pyreadstat
 
-from steelyard.errors import SteelyardError
+from steelyard.errors import SteelyardError, listing
 from steelyard.tables.options import FileOptions
 from steelyard.tables.origin import Codebook
 
 _FAULTS = (pyreadstat.ReadstatError, pyreadstat.PyreadstatError)
+_NAMES = {
+    ".dta": (
+        r"[^\W\d]\w{0,31}",
+        "Stata's names are up to 32 letters, digits and _, no digit first",
+    ),
+    ".sav": (r"[^\W\d_][\w.@#$]{0,63}", "SPSS's names are a letter, then letters, digits, _ and ."),
+}
 
 
 def read_labelled(path: Path, file: FileOptions) -> tuple[pd.DataFrame, Codebook]:
@@ -61,34 +69,36 @@ def write_labelled(frame: pd.DataFrame, codebook: Codebook, path: Path) -> None:
     titles = {name: title for name, title in codebook.titles.items() if name in frame}
     try:
         if path.suffix == ".sav":
-            missing = {
-                name: [low if low == high else {"lo": low, "hi": high} for low, high in ranges]
-                for name, ranges in codebook.missing.items()
-                if name in frame
-            }
-            # A column that was saved as text in between no longer fits a number's format.
-            fits = [name for name in frame if frame[name].dtype != "str"]
-            looks = {
-                key: {name: own[name] for name in fits if name in own}
-                for key, own in codebook.spss.items()
-            }
-            pyreadstat.write_sav(
-                frame,
-                path,
-                column_labels=titles,
-                variable_value_labels=labels,
-                missing_ranges=missing,
-                **looks,
-            )
-        else:  # Stata labels only whole numbers
-            whole = {
-                name: {int(code): label for code, label in pairs.items()}
-                for name, pairs in labels.items()
-                if all(not isinstance(code, str) and code % 1 == 0 for code in pairs)
-            }
-            pyreadstat.write_dta(frame, path, column_labels=titles, variable_value_labels=whole)
+            more = _for_spss(frame, codebook)
+            pyreadstat.write_sav(frame, path, "", titles, variable_value_labels=labels, **more)
+        else:
+            pyreadstat.write_dta(frame, path, "", titles, variable_value_labels=_whole(labels))
     except _FAULTS as error:
-        raise ValueError(str(error)) from None
+        pattern, rule = _NAMES[path.suffix]
+        unfit = [repr(name) for name in frame if not re.fullmatch(pattern, name)]
+        raise ValueError(f"{rule}, unlike {listing(unfit)}" if unfit else str(error)) from None
+
+
+def _for_spss(frame: pd.DataFrame, codebook: Codebook) -> dict[str, Any]:
+    missing = {
+        name: [low if low == high else {"lo": low, "hi": high} for low, high in ranges]
+        for name, ranges in codebook.missing.items()
+        if name in frame
+    }
+    # A column that was saved as text in between no longer fits a number's format.
+    fits = [name for name in frame if frame[name].dtype != "str"]
+    return {"missing_ranges": missing} | {
+        key: {name: own[name] for name in fits if name in own} for key, own in codebook.spss.items()
+    }
+
+
+def _whole(labels: dict[str, dict[Any, str]]) -> dict[str, Any]:
+    """Stata labels only whole numbers."""
+    return {
+        name: {int(code): label for code, label in pairs.items()}
+        for name, pairs in labels.items()
+        if all(not isinstance(code, str) and code % 1 == 0 for code in pairs)
+    }
 
 
 def _plain(column: pd.Series) -> pd.Series:

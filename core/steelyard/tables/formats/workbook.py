@@ -4,6 +4,7 @@ import datetime
 import io
 import re
 import zipfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +12,10 @@ import pandas as pd
 import pyarrow as pa
 import python_calamine as calamine
 
+from steelyard.activity import progress
 from steelyard.errors import SteelyardError, counted, listing, suggestion
-from steelyard.tables.header import TOP, header_line, without_blanks
+from steelyard.numerics import spans
+from steelyard.tables.formats.header import TOP, header_line, without_blanks
 from steelyard.tables.levels import label_of
 from steelyard.tables.options import FileOptions
 from steelyard.tables.origin import Codebook
@@ -137,11 +140,17 @@ def write_workbook(frame: pd.DataFrame, codebook: Codebook, path: Path) -> None:
         for name, table in sheets.items():
             sheet = book.add_worksheet(name)
             sheet.freeze_panes(1, 0)
-            cells = table.astype(object).where(table.notna(), "").itertuples(index=False, name=None)
-            for r, row in enumerate((tuple(table.columns), *cells)):
+            for r, row in enumerate(_rows(table)):
                 for c, cell in enumerate(row):
                     _write_cell(sheet, r, c, cell, dates)
     path.write_bytes(packed.getvalue())
+
+
+def _rows(table: pd.DataFrame) -> Iterator[tuple[Any, ...]]:
+    yield tuple(table.columns)
+    for span in progress(spans(len(table), table.shape[1], 100_000), "Writing rows"):
+        part = table.iloc[span]
+        yield from part.astype(object).where(part.notna(), "").itertuples(index=False, name=None)
 
 
 def _write_cell(sheet: Any, row: int, column: int, cell: Any, dates: list[Any]) -> None:
