@@ -60,7 +60,7 @@ class BalancedResiduals:
 
     @cached_property
     def _by_unit(self) -> csr_array:
-        return _summing(self.design.stages[-1].units, np.ones(len(self.design.weights)))
+        return summing(self.design.stages[-1].units)
 
     @cached_property
     def _heads(self) -> Integers:
@@ -80,7 +80,7 @@ class BalancedResiduals:
 
     def _centred(self, values: Floats) -> Floats:
         groups = self.design.stages[-1].groups
-        return values - (_summing(groups, self._shares) @ values)[groups]
+        return values - (summing(groups, self._shares) @ values)[groups]
 
     @cached_property
     def _fits(self) -> list[_Fit]:
@@ -111,7 +111,10 @@ class BalancedResiduals:
             )
 
 
-def _summing(groups: Integers, weights: Floats) -> csr_array:
+def summing(groups: Integers, weights: Floats | None = None, count: int = 0) -> csr_array:
+    """Groups by members: the matrix that adds up each group's values, times these weights."""
     from scipy.sparse import csr_array
 
-    return csr_array((weights, (groups, np.arange(len(groups)))))
+    weights = np.ones(len(groups)) if weights is None else weights
+    shape = max(count, groups.max() + 1), len(groups)
+    return csr_array((weights, (groups, np.arange(len(groups)))), shape)

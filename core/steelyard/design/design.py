@@ -58,6 +58,11 @@ class DesignStage:
         """Hájek's (1 - p) n / (n - 1), which is exact for simple random sampling."""
         return self.shares * (self.counts / np.maximum(self.counts - 1, 1)).take(self.groups)
 
+    @cached_property
+    def alone(self) -> Integers:
+        """The one unit that was left to chance in each lonely group."""
+        return np.flatnonzero(np.isin(self.groups, self.lonely) & (self.fractions < 1))
+
     def variance(self, scores: Floats, out: Floats) -> None:
         if self.independent or self.partners is not None:
             for k, score in enumerate(scores):
@@ -68,8 +73,7 @@ class DesignStage:
                 out[k] += self.shares @ squares
         else:
             _add_variance(scores, self.units, self.groups, self.coefficients, len(self.reach), out)
-        if self.single == "adjust" and len(self.lonely):
-            alone = np.isin(self.groups, self.lonely) & (self.fractions < 1)
+        if self.single == "adjust" and len(alone := self.alone):
             for k, score in enumerate(scores):
                 sums = np.bincount(self.units, score)
                 out[k] += (1 - self.fractions[alone]) @ (sums[alone] - sums.mean()) ** 2

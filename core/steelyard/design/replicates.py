@@ -1,5 +1,6 @@
 """Replicate design weights: jackknife, bootstrap, balanced half samples, or the file's own."""
 
+import itertools
 from collections.abc import Callable
 
 import attrs
@@ -8,7 +9,7 @@ import numpy as np
 from steelyard.design.design import Design, DesignStage
 from steelyard.design.options import VarianceOptions
 from steelyard.errors import SteelyardError, listing
-from steelyard.numerics import Floats, Integers
+from steelyard.numerics import Floats, Integers, frozen
 
 Streams = Callable[[int], np.random.Generator]
 STREAM = "(replicates)"  # whatever the step is called, so that exported weights are those it used
@@ -20,16 +21,40 @@ _NEGLIGIBLE_REACH = 0.1
 
 
 @attrs.frozen(eq=False)
+class Cells:
+    """Rows that share their factor in every replicate, such as those of one cluster."""
+
+    of_row: Integers
+    weights: Floats  # by row: what the factors multiply
+    units: dict[DesignStage, Integers | slice]  # each cell's unit, at each stage that is varied
+    count: int
+
+    @classmethod
+    def of(cls, design: Design) -> "Cells":
+        stages = list(design.stages)
+        while stages[1:] and not len(_varied(stages[-1])):
+            stages.pop()
+        units: dict[DesignStage, Integers | slice] = {stages[-1]: slice(None)}
+        for inner, outer in itertools.pairwise(reversed(stages)):
+            units[outer] = inner.groups[units[inner]]
+        return cls(stages[-1].units, design.weights, units, len(stages[-1].groups))
+
+
+@attrs.frozen(eq=False)
 class Replicates:
     """The variance is the sum of `scales` times the replicates' squared deviations."""
 
     kind: str
     scales: Floats
-    weights: Callable[[int], Floats]
+    cells: Cells
+    factors: Callable[[int], Floats]  # of a replicate, by cell
     degrees: int | None = None  # where the replicates have fewer than the design
     mse: bool = False  # deviations are from the full sample's estimate, not the replicates' mean
     note: str = ""
     name: Callable[[int], str] = lambda r: ""
+
+    def weights(self, r: int) -> Floats:
+        return self.cells.weights * self.factors(r)[self.cells.of_row]
 
 
 def replicates_of(design: Design, options: VarianceOptions, streams: Streams) -> Replicates:
@@ -65,7 +90,7 @@ def _varied(stage: DesignStage) -> Integers:
 
 def _jackknife(design: Design, most: int | None, streams: Streams) -> Replicates:
     """Leave out a unit, or a random batch, and give its weight to the rest of its stratum."""
-    groups = []
+    groups, cells = [], Cells.of(design)
     for stage in design.stages:
         units = _varied(stage)
         parts = np.split(units, np.flatnonzero(np.diff(stage.groups[units])) + 1)
@@ -82,27 +107,26 @@ def _jackknife(design: Design, most: int | None, streams: Streams) -> Replicates
             stage.shares[b].mean() * (count - len(b)) / (len(b) * len(batches)) for b in batches
         ]
 
-    def weights(r: int) -> Floats:
+    def factors(r: int) -> Floats:
         stage, units, dropped = plans[r]
-        factors = np.ones(len(stage.groups))
-        factors[units], factors[dropped] = len(units) / (len(units) - len(dropped)), 0
-        return design.weights * factors[stage.units]
+        own = np.ones(len(stage.groups))
+        own[units], own[dropped] = len(units) / (len(units) - len(dropped)), 0
+        return own[cells.units[stage]]
 
     def name(r: int) -> str:
         stage, units, _ = plans[r]
         return f", which leaves out part of {stage.name(stage.groups[units[0]])},"
 
+    found = Replicates("jackknife", np.array(scales), cells, factors, name=name)
     if len(plans) == total:
-        return Replicates("jackknife", np.array(scales), weights, name=name)
+        return found
     note = "each leaving out a random batch of units"
-    return Replicates(
-        "jackknife", np.array(scales), weights, len(plans) - len(groups), note=note, name=name
-    )
+    return attrs.evolve(found, degrees=len(plans) - len(groups), note=note)
 
 
 def _bootstrap(design: Design, count: int, streams: Streams) -> Replicates:
     """Rao and Wu (1988): n - 1 of a stratum's n units with replacement, rescaled for any fpc."""
-    plans, spread = [], np.ones(len(design.stages[0].reach))
+    plans, spread, cells = [], np.ones(len(design.stages[0].reach)), Cells.of(design)
     for stage in design.stages:
         units = _varied(stage)
         groups = stage.groups[units]
@@ -117,20 +141,20 @@ def _bootstrap(design: Design, count: int, streams: Streams) -> Replicates:
                 (stage, units, sizes, firsts[draws], sizes[draws], np.sqrt(variances[units]))
             )
 
-    def weights(r: int) -> Floats:
-        rng, found = streams(r), design.weights
+    def factors(r: int) -> Floats:
+        rng, found = streams(r), np.ones(cells.count)
         for stage, units, sizes, firsts, among, size in plans:
-            factors = np.ones(len(stage.groups))
+            own = np.ones(len(stage.groups))
             if stage.independent:
-                factors[units] = rng.gamma(1 / size**2, size**2)
+                own[units] = rng.gamma(1 / size**2, size**2)
             else:
                 picks = firsts + (rng.random(len(among)) * among).astype(int)
                 times = np.bincount(picks, minlength=len(units))
-                factors[units] = 1 + size * (times * sizes / (sizes - 1) - 1)
-            found = found * factors[stage.units]
+                own[units] = 1 + size * (times * sizes / (sizes - 1) - 1)
+            found *= own[cells.units[stage]]
         return found
 
-    return Replicates("bootstrap", np.full(count, 1 / (count - 1)), weights, count - 1)
+    return Replicates("bootstrap", np.full(count, 1 / (count - 1)), cells, factors, count - 1)
 
 
 def _half_samples(design: Design, count: int | None, fay: float) -> Replicates:
@@ -154,23 +178,21 @@ def _half_samples(design: Design, count: int | None, fay: float) -> Replicates:
         )
     steps = np.tile([1, -1], len(groups)) * (1 - fay) * np.sqrt(stage.shares[units])
 
-    def weights(r: int) -> Floats:
+    def factors(r: int) -> Floats:
         signs = np.where(np.bitwise_count(r & np.arange(1, len(groups) + 1)) & 1, -1, 1)
-        factors = np.ones(len(stage.groups))
-        factors[units] += steps * signs.repeat(2)
-        return design.weights * factors[stage.units]
+        own = np.ones(len(stage.groups))
+        own[units] += steps * signs.repeat(2)
+        return own
 
+    scales = np.full(count, 1 / (count * (1 - fay) ** 2))
     note = f"Fay's factor {fay:g}" if fay else ""
-    return Replicates("brr", np.full(count, 1 / (count * (1 - fay) ** 2)), weights, note=note)
+    return Replicates("brr", scales, Cells.of(design), factors, note=note)
 
 
 def _supplied(design: Design, supplied: Floats, kind: str, options: VarianceOptions) -> Replicates:
     count = len(supplied)
-    if options.replicates not in (None, count) or len(options.replicate_scales) not in (
-        0,
-        1,
-        count,
-    ):
+    stated = len(options.replicate_scales)
+    if options.replicates not in (None, count) or stated not in (0, 1, count):
         raise SteelyardError(
             f"the file has {count} replicate weights; replicates and replicate_scales must agree"
         )
@@ -194,4 +216,6 @@ def _supplied(design: Design, supplied: Floats, kind: str, options: VarianceOpti
     }
     scales = np.ones(count) * (options.replicate_scales or usual[kind])
     note = "from the file" + (f", each scaled by {scales[0]:.6g}" if np.ptp(scales) == 0 else "")
-    return Replicates(kind, scales, supplied.__getitem__, None, kind == "sdr", note)
+    size = len(design.weights)
+    cells = Cells(np.arange(size), frozen(np.ones(size)), {}, size)
+    return Replicates(kind, scales, cells, supplied.__getitem__, None, kind == "sdr", note)

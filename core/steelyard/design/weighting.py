@@ -1,13 +1,20 @@
 """A sample's weights, with the design and every calibration that made them. Arrays only."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 import attrs
+import numpy as np
 
 from steelyard.design.design import Design
 from steelyard.design.replicates import Replicates
 from steelyard.errors import SteelyardError
 from steelyard.numerics import Flags, Floats, Integers
+
+if TYPE_CHECKING:
+    from steelyard.design.sparse import SparseRegression
 
 
 @attrs.frozen(eq=False)
@@ -17,6 +24,8 @@ class Linearization:
     leverage: Floats | None = None  # where the residuals leave one out
     response: Callable[[Floats], Floats] | None = None
     """From the same derivatives to each row's standard deviation from responding or not."""
+    sparse: Callable[[], SparseRegression | None] = lambda: None
+    """The same as matrices, where that is possible, which makes many small domains quick."""
 
 
 @attrs.frozen(eq=False)
@@ -55,10 +64,10 @@ class Weighting:
         weighted, supplied = self.design.weights != 0, self.design.supplied
         return weighted if supplied is None or weighted.all() else weighted | supplied.any(axis=0)
 
-    def adjusted(self, adjustment: Adjustment) -> "Weighting":
+    def adjusted(self, adjustment: Adjustment) -> Weighting:
         return Weighting(self.design, self.rows, (*self.adjustments, adjustment))
 
-    def treated(self, single: str) -> "Weighting":
+    def treated(self, single: str) -> Weighting:
         if single == "refuse":
             return self
         return Weighting(self.design.treated(single), self.rows, self.adjustments)
@@ -79,6 +88,15 @@ class Weighting:
             return len(replicates.scales) - 1
         own = self.design.degrees_of_freedom(self.weights)
         return min(own, replicates.degrees or own)
+
+    def replicated(self, replicates: Replicates, run: range) -> tuple[Floats, Integers, Floats]:
+        """These replicates' weights as a weight and a cell for each row, and factors by cell."""
+        if not self.adjustments:
+            cells = replicates.cells
+            return cells.weights, cells.of_row, np.array([replicates.factors(r) for r in run])
+        count = len(self.weights)
+        factors = np.array([self.replicate(replicates, r) for r in run])
+        return np.ones(count), np.arange(count), factors
 
     def replicate(self, replicates: Replicates, r: int) -> Floats:
         """A replicate's design weights, taken through every calibration."""

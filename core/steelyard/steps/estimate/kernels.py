@@ -34,10 +34,7 @@ def sums(
     weights: Floats,
     units: Integers,
 ) -> tuple[Floats, Floats]:
-    """The sums named above, and each statistic, as measures by domains.
-
-    Without `units`, only the sums that the statistics need are worked out.
-    """
+    """The sums named above, and each statistic, as measures by domains."""
     out, statistics = np.zeros((*points.shape, ALONE + 1)), np.empty(points.shape)
     for m in range(len(measures)):
         kind, y, x, found = measures[m, 0], values[measures[m, 1]], values[measures[m, 2]], out[m]
@@ -58,15 +55,13 @@ def sums(
                     else:
                         a, b = _terms(kind, y[i], x[i], point)
                         top, bottom = top + w * a, bottom + w * b
-                        if len(units) and w != 0:
+                        if w != 0:
                             first = units[i] if fresh else first
                             last = units[i] if fresh or units[i] != first else last
                             fresh = False
-                            weight, squares, rows = (
-                                weight + w,
-                                squares + w * weights[i],
-                                rows + share,
-                            )
+                            weight += w
+                            squares += w * weights[i]
+                            rows += share
                     i += 1
                 found[d, TOP] += top
                 found[d, BOTTOM] += bottom
@@ -81,6 +76,49 @@ def sums(
             statistics[m, d] = found[d, TOP] / bottom if bottom else np.nan
             found[d, ALONE] = found[d, ROWS] > 0 and found[d, FIRST_UNIT] == found[d, LAST_UNIT]
     return out, statistics
+
+
+@kernel
+def replicated_sums(
+    values: Floats,
+    measures: Integers,
+    domains: Integers,
+    shares: Floats,
+    points: Floats,
+    m: int,
+    weights: Floats,
+    cells: Integers,
+    factors: Floats,
+    varies: Flags,
+) -> tuple[Floats, Floats]:
+    """One measure's top and bottom sums, as domains by replicates.
+
+    A row's weight is multiplied by its cell's `factors`, which are cells by replicates. A cell
+    whose factor never `varies`, like most in a jackknife, is added once for all replicates.
+    """
+    kind, y, x = measures[m, 0], values[measures[m, 1]], values[measures[m, 2]]
+    count = factors.shape[1]
+    tops, bottoms = np.zeros((points.shape[1], count)), np.zeros((points.shape[1], count))
+    steady = np.zeros((points.shape[1], 2))
+    for table in range(len(domains)):
+        for i in range(len(weights)):
+            d, cell = domains[table, i], cells[i]
+            if d < 0 or np.isnan(y[i] + x[i]):
+                continue
+            a, b = _terms(kind, y[i], x[i], points[m, d])
+            w = weights[i] * (shares[table, i] if len(shares) else 1.0)
+            if varies[cell]:
+                for r in range(count):
+                    tops[d, r] += w * a * factors[cell, r]
+                    bottoms[d, r] += w * b * factors[cell, r]
+            else:
+                steady[d, 0] += w * a * factors[cell, 0]
+                steady[d, 1] += w * b * factors[cell, 0]
+    for d in range(len(steady)):
+        for r in range(count):
+            tops[d, r] += steady[d, 0]
+            bottoms[d, r] += steady[d, 1]
+    return tops, bottoms
 
 
 @kernel
@@ -120,6 +158,37 @@ def spreads(
 
 
 @kernel
+def _slope(kind: int, top: float, bottom: float) -> tuple[float, float]:
+    """A statistic's derivative by a row's weight is (a - centre b) scale. Gives those two."""
+    if kind == TOTAL:
+        return 0.0, 1.0
+    return (top / bottom, 1 / bottom) if bottom else (0.0, 0.0)
+
+
+@kernel
+def own_influence(
+    values: Floats,
+    measures: Integers,
+    domains: Integers,
+    shares: Floats,
+    points: Floats,
+    found: Floats,
+    m: int,
+) -> Floats:
+    """Tables by rows: the derivative by each row's weight of one measure in the row's domain."""
+    kind, y, x = measures[m, 0], values[measures[m, 1]], values[measures[m, 2]]
+    out = np.zeros(domains.shape)
+    for table in range(len(domains)):
+        for i, d in enumerate(domains[table]):
+            if d >= 0 and not np.isnan(y[i] + x[i]):
+                a, b = _terms(kind, y[i], x[i], points[m, d])
+                centre, scale = _slope(kind, found[m, d, TOP], found[m, d, BOTTOM])
+                share = shares[table, i] if len(shares) else 1.0
+                out[table, i] = (a - centre * b) * scale * share
+    return out
+
+
+@kernel
 def add_influence(
     values: Floats,
     measures: Integers,
@@ -136,11 +205,8 @@ def add_influence(
     for k in range(len(items)):
         m, d = divmod(items[k], len(tables))
         kind, y, x = measures[m, 0], values[measures[m, 1]], values[measures[m, 2]]
-        centre, scale = 0.0, sign
-        if kind != TOTAL:
-            if found[m, d, BOTTOM] == 0:
-                continue
-            centre, scale = found[m, d, TOP] / found[m, d, BOTTOM], sign / found[m, d, BOTTOM]
+        centre, scale = _slope(kind, found[m, d, TOP], found[m, d, BOTTOM])
+        scale *= sign
         table = tables[d]
         domain, row = domains[table], out[k]
         for i in range(len(row)):

@@ -10,8 +10,6 @@ from steelyard.numerics.sharing import cached_property
 from steelyard.steps.estimate import kernels as k
 from steelyard.steps.estimate.domains import Domains
 
-_NO_UNITS = np.empty(0, dtype=np.int64)
-
 
 @attrs.frozen(slots=False, eq=False)
 class Outcomes:
@@ -67,9 +65,7 @@ class Outcomes:
             points[m] = self.quantiles(m, weights, points[m])
         return points
 
-    def sums(
-        self, points: Floats, weights: Floats, units: Integers = _NO_UNITS
-    ) -> tuple[Floats, Floats]:
+    def sums(self, points: Floats, weights: Floats, units: Integers) -> tuple[Floats, Floats]:
         """The kernel's sums, and each statistic; for a quantile, the share at or below it."""
         return k.sums(*self.arrays, points, frozen(weights), units)
 
@@ -83,6 +79,5 @@ class Outcomes:
     def under(self, weights: Floats) -> Floats:
         """Every estimate under these weights. With ones, on a frame, that is the truth."""
         points = self.cut_points(weights)
-        return self.with_differences(
-            np.where(self.kinds == k.QUANTILE, points, self.sums(points, weights)[1])
-        )
+        statistics = self.sums(points, weights, np.zeros(len(weights), dtype=np.int64))[1]
+        return self.with_differences(np.where(self.kinds == k.QUANTILE, points, statistics))

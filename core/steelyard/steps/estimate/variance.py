@@ -1,21 +1,30 @@
 """The two ways to a variance, linearization and replication, and the choice between them."""
 
-import itertools
+from __future__ import annotations
+
 import math
+from functools import partial
+from typing import TYPE_CHECKING
 
 import attrs
 import numpy as np
 
+from steelyard.activity import progress
 from steelyard.design.replicates import Replicates, Streams, replicates_of
 from steelyard.design.weighting import Linearization, Weighting
 from steelyard.errors import SteelyardError
-from steelyard.numerics import Floats, Integers, spans
+from steelyard.numerics import Floats, Integers, frozen, spans
 from steelyard.parallel.loop import block_size, blocks
-from steelyard.steps.estimate import kernels
+from steelyard.steps.estimate import kernels, small_domains
 from steelyard.steps.estimate.options import EstimateOptions
 from steelyard.steps.estimate.outcomes import Outcomes
 
+if TYPE_CHECKING:
+    from steelyard.design.sparse import SparseRegression
+
+_Arrays = tuple[Floats, Integers, Integers, Floats, Floats, Integers, Floats]  # of `add_influence`
 _CHUNK = 1 << 18  # influence values held at once
+_ROOM, _MOST_TOGETHER = 1 << 22, 128  # the numbers, and the replicates, in a block
 
 
 @attrs.frozen(eq=False)
@@ -33,24 +42,38 @@ class Linearized:
     ) -> Floats:
         """Measures by domains, and then by pairs of domains."""
         items = np.arange(points.size).reshape(points.shape)
-        own = self._of(outcomes, points, sums, items)
-        if not outcomes.domains.pairs.size:
-            return own
-        sides = (items.take(side, axis=1) for side in outcomes.domains.pairs)
-        return np.hstack([own, self._of(outcomes, points, sums, *sides)])
-
-    def _of(self, outcomes: Outcomes, points: Floats, sums: Floats, *terms: Integers) -> Floats:
-        """The variances of these items, or of their differences from a second set."""
-        found, rows = np.empty(terms[0].size), outcomes.values.shape[1]
         arrays = *outcomes.arrays, points, outcomes.domains.tables, sums
-        for part in spans(len(found), rows, _CHUNK):
-            influence = np.zeros((part.stop - part.start, rows))
-            for k, own in enumerate(terms):
-                kernels.add_influence(*arrays, own.ravel()[part], 1.0 - 2 * k, influence)
-            found[part] = self._variance(influence)
+        if points.size * outcomes.values.shape[1] <= _CHUNK and not outcomes.domains.pairs.size:
+            return self._of(arrays, items.ravel()).reshape(points.shape)
+        found = small_domains.variances(outcomes, points, sums, self.weighting, self._sparse_chain)
+        own, gaps = np.hsplit(found, [points.shape[1]])
+        later, earlier = (items.take(side, axis=1) for side in outcomes.domains.pairs)
+        for out, terms in ((own, [items]), (gaps, [later, earlier])):
+            left = np.isnan(out)
+            out[left] = self._in_turn(arrays, *(term[left] for term in terms))
+        return found
+
+    def _sparse_chain(self) -> list[SparseRegression] | None:
+        if self.left_out or self.weighting.design.balance:
+            return None
+        chain = [found for link in self.plain if (found := link.sparse())]
+        return chain if len(chain) == len(self.plain) else None
+
+    def _in_turn(self, arrays: _Arrays, *terms: Integers) -> Floats:
+        found = np.empty(len(terms[0]))
+        for part in progress(spans(len(found), len(self.weighting.weights), _CHUNK), "variances"):
+            found[part] = self._of(arrays, *(term[part] for term in terms))
+        return found
+
+    def _of(self, arrays: _Arrays, *terms: Integers) -> Floats:
+        """The variances of these items, or of their differences from a second set."""
+        influence = np.zeros((len(terms[0]), len(self.weighting.weights)))
+        for k, items in enumerate(terms):
+            kernels.add_influence(*arrays, items, 1.0 - 2 * k, influence)
+        found = self._variance(influence)
         if self.plain and math.isnan(found.sum()):
             raise SteelyardError("a calibrator's residuals are not finite numbers; tell its author")
-        return found.reshape(terms[0].shape)
+        return found
 
     def _variance(self, influence: Floats) -> Floats:
         """Leaving one out ignores how uneven the weights became, so plain residuals are a floor."""
@@ -74,20 +97,31 @@ class Replicated:
     ) -> Floats:
         """In one pass over the replicates, keeping none."""
         scales, full = self.replicates.scales, outcomes.with_differences(estimate)
-        plain, scaled, squared = np.zeros((3, *full.shape))
-
-        def deviations(run: range) -> list[Floats]:
-            weights = (self.weighting.replicate(self.replicates, r) for r in run)
-            return [outcomes.with_differences(outcomes.sums(points, w)[1]) - full for w in weights]
-
-        size = block_size(len(self.weighting.weights) + full.size)
-        found = blocks(deviations, len(scales), size, self.replicates.kind)
-        for r, deviation in enumerate(itertools.chain.from_iterable(found)):
-            plain += deviation
-            scaled += scales[r] * deviation
-            squared += scales[r] * deviation**2
+        if self.weighting.adjustments:  # a longer block pays only if many statistics share it
+            size = block_size((len(self.weighting.weights) + full.size) // min(len(full), 16))
+        else:
+            size = min(max(_ROOM // (self.replicates.cells.count + full.size), 1), _MOST_TOGETHER)
+        work = partial(self._moments, outcomes, points, full)
+        moments = np.zeros((3, *full.shape))
+        for found in blocks(work, len(scales), size, self.replicates.kind):
+            moments += found
+        plain, scaled, squared = moments
         mean = 0 if self.replicates.mse else plain / max(len(scales), 1)
         return np.maximum(squared - 2 * mean * scaled + scales.sum() * mean**2, 0)
+
+    def _moments(self, outcomes: Outcomes, points: Floats, full: Floats, run: range) -> Floats:
+        """The sums, over these replicates, of the deviations, scaled deviations and squares."""
+        weights, cells, factors = self.weighting.replicated(self.replicates, run)
+        varies = (factors != factors[0]).any(axis=0)
+        block = frozen(weights), cells, np.ascontiguousarray(factors.T), varies
+        scales, moments = self.replicates.scales[run], np.empty((3, *full.shape))
+        for m, kind in enumerate(outcomes.measures[:, 0]):
+            found, bottoms = kernels.replicated_sums(*outcomes.arrays, points, m, *block)
+            if kind != kernels.TOTAL:
+                found /= np.where(bottoms == 0, np.nan, bottoms)
+            deviations = outcomes.with_differences(found.T).T - full[m, :, None]
+            moments[:, m] = deviations.sum(axis=1), deviations @ scales, deviations**2 @ scales
+        return moments
 
 
 def choose(
