@@ -14,6 +14,7 @@ import pandas as pd
 from steelyard.numerics import Integers
 
 _DECIMAL = re.compile(r"(-?)0*(\d+?)(?:[.,]0+)?")
+_NUMBER, _DIGITS = re.compile(r"-?\d+(\.\d+)?"), re.compile(r"(\d+)")
 _TRUTH = {"true": "1", "false": "0"}
 
 
@@ -34,7 +35,9 @@ class Levels:
 
     def compact(self, sort: bool = True) -> "Levels":
         """Only the levels that occur, in the user's order or else with 2 before 10."""
-        used = np.flatnonzero(np.bincount(self.codes.astype(np.intp) + 1)[1:]).tolist()
+        occurs = np.zeros(len(self.labels) + 1, dtype=bool)
+        occurs[self.codes] = True
+        used = np.flatnonzero(occurs[:-1]).tolist()
         if sort and not self.ordered:
             used.sort(key=lambda code: _natural(self.labels[code]))
         lookup = np.full(len(self.labels) + 1, -1)
@@ -123,8 +126,10 @@ def loose(label: str) -> str:
     )
 
 
-def _natural(label: str) -> tuple[Any, ...]:
-    if re.fullmatch(r"-?\d+(\.\d+)?", label):
-        return ("", float(label), "")
-    parts = re.split(r"(\d+)", label.casefold())
-    return tuple(float(part) if k % 2 else part for k, part in enumerate(parts))
+def _natural(label: str) -> list[Any]:
+    """Text and numbers by turns, starting with text."""
+    if _NUMBER.fullmatch(label):
+        return ["", float(label), ""]
+    parts: list[Any] = _DIGITS.split(label.casefold())
+    parts[1::2] = map(float, parts[1::2])
+    return parts

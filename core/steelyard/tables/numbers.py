@@ -32,7 +32,7 @@ def parse_numbers(
     if not missing and notation == Notation():
         with contextlib.suppress(UnreadableError):  # the usual case needs no tidying
             numbers = _cast(text, explain=False)
-            if not _may_be_thousands(text):
+            if not _may_be_thousands(text, numbers):
                 return numbers, False
     text = pc.replace_substring(pc.utf8_trim_whitespace(text), "\N{MINUS SIGN}", "-")
     text = pc.if_else(pc.is_in(text, pa.array(["", *missing], text.type)), None, text)
@@ -53,17 +53,19 @@ def parse_numbers(
         numbers = _cast(_plain(text, ",", None))
         _require_one_reading(text, ",")
         return numbers, True
-    if notation.commas or _may_be_thousands(text):
+    if notation.commas or _may_be_thousands(text, numbers):
         _require_one_reading(text, ".")
     return numbers, False
 
 
-def _may_be_thousands(text: pa.Array) -> bool:
+def _may_be_thousands(text: pa.Array, numbers: Floats) -> bool:
     """Whoever writes 1.200 for 1.2 would not write a bare 950 beside it."""
-    head = text[:10_000]
+    head, sizes = text[:10_000], np.abs(numbers[:10_000])
+    whole = (sizes < 1000) & (sizes == np.floor(sizes))  # filters are far quicker than patterns
     return bool(
-        _matches(head, r"^-?[1-9]\d{0,2}\.\d\d0$").any()
-        and _matches(head, r"^-?[1-9]\d{0,2}$").any()
+        whole.any()
+        and _matches(head.filter(whole), r"^-?[1-9]\d{0,2}$").any()
+        and _matches(head.filter(pc.ends_with(head, "0")), r"^-?[1-9]\d{0,2}\.\d\d0$").any()
     )
 
 

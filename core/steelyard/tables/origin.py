@@ -36,9 +36,7 @@ class Origin:
     digest: str | None = None
     commas: bool = False  # it looks like a file with decimal commas
     codebook: Codebook = attrs.Factory(Codebook)
-    derived: dict[str, bool] = attrs.Factory(
-        dict
-    )  # our own columns, and whether each is a category
+    derived: dict[str, bool] = attrs.Factory(dict)  # our own columns: is each a category?
 
     def stored(self, frame: Any) -> dict[str, Any]:
         """What is needed to read the table's cells again, once they are saved as they stand."""

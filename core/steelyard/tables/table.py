@@ -28,10 +28,9 @@ class Table:
     name: str
     columns: dict[str, Any]  # each tidied name, and the frame's own
     origin: Origin = NOWHERE
-    notes: list[str] = attrs.Factory(
-        list
-    )  # mends not yet reported; tables made from this share them
-    amounts: set[str] = attrs.Factory(set)  # the text columns used as numbers; shared likewise
+    # Tables made from this one share these two.
+    notes: list[str] = attrs.Factory(list)  # mends not yet reported
+    amounts: set[str] = attrs.Factory(set)  # the text columns used as numbers
     _parsed: dict[str, Floats] = attrs.field(factory=dict, init=False)
 
     @classmethod

@@ -40,7 +40,10 @@ def read_csv(raw: bytes, file: FileOptions, notes: list[str]) -> tuple[pd.DataFr
             pa.BufferReader(raw),
             pyarrow.csv.ReadOptions(block_size=1 << 22, skip_rows=skip, encoding=encoding),
             pyarrow.csv.ParseOptions(
-                delimiter=separator, newlines_in_values=True, invalid_row_handler=on_ragged
+                delimiter=separator,
+                # Only a quoted cell can hold one, and allowing for it slows reading by a half.
+                newlines_in_values=bool(file.encoding) or b'"' in raw,
+                invalid_row_handler=on_ragged,
             ),
             pyarrow.csv.ConvertOptions(default_column_type=pa.large_string()),
         )
