@@ -132,6 +132,11 @@ def test_python_functions_show_their_options_and_suggest_them(survey):
     assert all(hasattr(sy, name) for name in sy.__all__)
 
 
+def test_the_examples_are_listed_and_go_to_a_folder_of_their_name(cli):
+    assert "households  Which design and weighting" in cli("example").stdout
+    assert cli("example poll").exit_code == 0 and Path("poll/data/poll.sav").exists()
+
+
 def test_the_bundled_example_runs_where_it_is_copied(cli):
     assert cli("example households here").exit_code == 0
     assert cli("run here/households.toml --out out").exit_code == 0

@@ -52,3 +52,4 @@ KINDS = {
         ),
     )
 }
+BY_INTERFACE = {kind.interface: kind for kind in KINDS.values() if kind.interface}

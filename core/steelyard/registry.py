@@ -81,21 +81,29 @@ class Registry:
     def of_kind(self, kind: str) -> list[Method]:
         return [method for method, _ in self.methods if method.kind == kind]
 
+    def named(self, name: str, kind: str | None = None) -> list[Method]:
+        """The methods with this name, of one kind or of any."""
+        methods = [method for method, _ in self.methods if kind in (None, method.kind)]
+        if not (found := [method for method in methods if method.name == name]):
+            hint = suggestion(name, (method.name for method in methods))
+            raise UsageError(
+                "\n".join([f"there is no {kind or 'method'} {name!r}; {hint}", *self.broken])
+            )
+        return found
+
     def find(self, kind: str, name: str | None) -> Method:
         """The method with this name, or the kind's default."""
-        found = [
-            (method, origin)
-            for method, origin in self.methods
-            if method.kind == kind and (method.default if name is None else method.name == name)
-        ]
+        if name is None:
+            found = [method for method in self.of_kind(kind) if method.default]
+        else:
+            found = self.named(name, kind)
         wanted = f"default {kind}" if name is None else f"{kind} {name!r}"
         if len(found) > 1:
-            origins = listing([origin for _, origin in found])
+            origins = listing([origin for method, origin in self.methods if method in found])
             raise SteelyardError(f"{origins} each offer a {wanted}; rename or remove one")
         if not found:
-            hint = suggestion(name or "", (method.name for method in self.of_kind(kind)))
-            raise UsageError("\n".join([f"there is no {wanted}; {hint}", *self.broken]))
-        return found[0][0]
+            raise UsageError("\n".join([f"there is no {wanted}; name a method", *self.broken]))
+        return found[0]
 
     def load(self, method: Method) -> type:
         """Import a method's class."""

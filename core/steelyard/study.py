@@ -15,6 +15,10 @@ from steelyard.kinds import KINDS, Kind
 from steelyard.options import build, option, options_of, values_of
 from steelyard.registry import registry
 
+# Every step has these, so no method's option can be called so.
+_KEYS = ("data", "do", "method", "label", "seed")
+_FLAGS = ("out", "format", "plugin", "jobs", "scheduler")
+
 
 @attrs.frozen
 class Step:
@@ -79,26 +83,12 @@ def method_class(kind: Kind, method: Any) -> tuple[str, type]:
     if not hasattr(cls, function := INTERFACES[kind.interface]):
         raise UsageError(f"{name} is not a {kind.interface}: it has no {function} function")
     step_options = options_of(kind.options)
-    if taken := [key for key in options_of(cls) if key in step_options or key in _RESERVED]:
+    if taken := [key for key in options_of(cls) if key in (*step_options, *_KEYS, *_FLAGS)]:
         raise SteelyardError(
             f"{kind.interface} {name!r} has an option named like one of the {kind.name} step's "
             f"({listing(taken)}); its author must rename it, or list the step's option in `uses`"
         )
     return name, cls
-
-
-_RESERVED = (
-    "data",
-    "do",
-    "method",
-    "seed",
-    "label",
-    "out",
-    "format",
-    "plugin",
-    "jobs",
-    "scheduler",
-)
 
 
 def unusable(kind: Kind, cls: type, table: Mapping[str, Any]) -> list[str]:

@@ -49,13 +49,17 @@ def _metavar(option: Option) -> str:
     return "|".join(dict.fromkeys(map(word, alternatives(option.type))))
 
 
+def _members(hint: Any, *containers: type) -> list[Any]:
+    return [member for member in alternatives(hint) if typing.get_origin(member) in containers]
+
+
 def _is_list(option: Option) -> bool:
-    return any(typing.get_origin(hint) in (tuple, list) for hint in alternatives(option.type))
+    return bool(_members(option.type, tuple, list))
 
 
 def _holds_tables(option: Option) -> bool:
     items = typing.get_args(option.type)[:1] if typing.get_origin(option.type) is tuple else ()
-    return any(typing.get_origin(own) is dict for item in items for own in alternatives(item))
+    return any(_members(item, dict) for item in items)
 
 
 def literal(text: str) -> Any:
@@ -71,39 +75,51 @@ def value_of(option: Option, given: Sequence[str] | bool) -> Any:
     """The first reading of a flag's text that suits its option. Lists repeat it or use commas."""
     if isinstance(given, bool):
         return given
-    readings = [literal(given[0])] if len(given) == 1 else []
-    if Source in alternatives(option.type) and readings and not isinstance(readings[0], dict):
+    one_table = len(given) == 1 and isinstance(literal(given[0]), dict)
+    if Source in alternatives(option.type) and len(given) == 1 and not one_table:
         return given[0]
-    tables = [hint for hint in alternatives(option.type) if typing.get_origin(hint) is dict]
-    if tables and not (readings and isinstance(readings[0], dict)):
-        if any(text.startswith("{") for text in given):
-            raise UsageError(f"{flag_of(option)} takes name=value, or a table as in a config file")
-        if any("=" in text for text in given):
-            if not all("=" in text for text in given):
-                raise UsageError(f"{flag_of(option)} takes name=value every time, or never")
-            own = attrs.evolve(option, type=typing.get_args(tables[0])[1])
-            own = attrs.evolve(own, convert=parser_of(own.type)[1])
-            texts: dict[str, list[str]] = {}
-            for key, _, text in (text.partition("=") for text in given):
-                texts.setdefault(key.strip(), []).append(text.strip())
-            return option.checked({key: value_of(own, value) for key, value in texts.items()})
+    if _members(option.type, dict) and not one_table and (pairs := _pairs(option, given)):
+        return option.checked(pairs)
     if _holds_tables(option):  # their text has commas of its own, so the flag is repeated instead
         found = [literal(text) for text in given]
         return option.checked(
             [item for own in found for item in (own if isinstance(own, list) else [own])]
         )
-    if _is_list(option):
-        items = [item.strip() for text in given for item in text.split(",")]
-        whole = [reading for reading in readings if not isinstance(reading, str) or len(items) == 1]
-        readings = [*whole, [literal(item) for item in items], items]
-    elif readings:
-        readings.append(given[0])
-    else:
-        raise UsageError(f"{flag_of(option)} is given more than once")
+    readings = _readings(option, given)
     for reading in readings:
         with contextlib.suppress(TypeError):
             return option.convert(reading)
     return option.checked(readings[0])
+
+
+def _pairs(option: Option, given: Sequence[str]) -> dict[str, Any]:
+    """A table given as `name=value`, once for each entry; or nothing, if it is not given so."""
+    if any(text.startswith("{") for text in given):
+        raise UsageError(f"{flag_of(option)} takes name=value, or a table as in a config file")
+    if not any("=" in text for text in given):
+        return {}
+    if not all("=" in text for text in given):
+        raise UsageError(f"{flag_of(option)} takes name=value every time, or never")
+    hint = typing.get_args(_members(option.type, dict)[0])[1]
+    entry = attrs.evolve(option, type=hint, convert=parser_of(hint)[1])
+    texts: dict[str, list[str]] = {}
+    for key, _, text in (text.partition("=") for text in given):
+        texts.setdefault(key.strip(), []).append(text.strip())
+    return {key: value_of(entry, own) for key, own in texts.items()}
+
+
+def _readings(option: Option, given: Sequence[str]) -> list[Any]:
+    """What the text could mean, likeliest first."""
+    if not _is_list(option):
+        if len(given) > 1:
+            raise UsageError(f"{flag_of(option)} is given more than once")
+        return [literal(given[0]), given[0]]
+    items = [item.strip() for text in given for item in text.split(",")]
+    readings = [[literal(item) for item in items], items]
+    whole = literal(given[0])
+    if len(given) == 1 and (len(items) == 1 or not isinstance(whole, str)):
+        return [whole, *readings]
+    return readings
 
 
 def settings_of(

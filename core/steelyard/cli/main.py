@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from steelyard.cli import authors, catalogue, studies
+from steelyard.cli import authors, catalogue, examples, studies
 from steelyard.cli.common import plugin_option
 from steelyard.cli.interrupt import exit_when_interrupted
 from steelyard.cli.steps import StepCommand
@@ -49,7 +49,7 @@ for command in (
     studies.compare,
     *map(StepCommand, KINDS.values()),
     catalogue.methods,
-    catalogue.example,
+    examples.example,
     authors.check,
     authors.new,
 ):

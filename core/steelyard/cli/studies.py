@@ -52,7 +52,7 @@ def _command(function: Callable[..., Any], text: str, *extra: click.Option) -> c
         if given.get("checkpoint"):
             given["checkpoint"].unlink(missing_ok=True)
 
-    command.params[-3:-3] = [*map(click_option, _WORKERS.values()), *extra]
+    command.params += [*map(click_option, _WORKERS.values()), *extra]
     return command
 
 

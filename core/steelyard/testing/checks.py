@@ -39,7 +39,7 @@ Check = Callable[[Subject], str | None]
 
 def declares_its_options(subject: Subject) -> None:
     method, kind = subject.method, subject.kind
-    if vars(method) if hasattr(method, "__dict__") and not attrs.has(type(method)) else False:
+    if getattr(method, "__dict__", None) and not attrs.has(type(method)):
         raise BrokenError("it has settings that are no attrs fields, so no config could give them")
     known = {*options_of(kind.options), "ranges", "se"}  # the last two are columns of targets
     for attribute in ("uses", "refuses", "requires"):

@@ -12,9 +12,9 @@ from unittest import mock
 import attrs
 import numpy as np
 
-from steelyard.errors import SteelyardError, UsageError, listing, suggestion
+from steelyard.errors import SteelyardError, UsageError, listing
 from steelyard.interfaces import INTERFACES
-from steelyard.kinds import KINDS, Kind
+from steelyard.kinds import BY_INTERFACE, Kind
 from steelyard.options import build, options_of
 from steelyard.registry import registry
 from steelyard.results import StepResult
@@ -60,12 +60,11 @@ class Subject:
         if isinstance(method, own):
             values = {key: getattr(method, key) for key in options_of(own)}
         values |= options
-        for needed in (
-            o.name for o in options_of(own).values() if o.required and values[o.name] is None
-        ):
-            raise UsageError(
-                f"{name} needs its option {needed}; give it, as in --set {needed}=VALUE"
-            )
+        for option in options_of(own).values():
+            if option.required and values[needed := option.name] is None:
+                raise UsageError(
+                    f"{name} needs its option {needed}; give it, as in --set {needed}=VALUE"
+                )
         return cls(kind, name, build(own, values, f"{kind.interface} {name!r}"))
 
     def step(self, case: Case, method: Any = None) -> Step:
@@ -123,16 +122,9 @@ class Subject:
 
 
 def _kind_of(method: Any) -> Kind:
-    kinds = {kind.interface: kind for kind in KINDS.values() if kind.interface}
     if isinstance(method, str):
         wanted, _, name = method.rpartition(":")
-        installed = [own for own, _ in registry().methods if wanted in ("", own.kind)]
-        found = list(dict.fromkeys(own.kind for own in installed if own.name == name))
-        if not found:
-            hint = suggestion(name, (own.name for own in installed))
-            raise UsageError(
-                "\n".join([f"there is no method {method!r}; {hint}", *registry().broken])
-            )
+        found = list(dict.fromkeys(own.kind for own in registry().named(name, wanted or None)))
     else:
         found = [kind for kind, function in INTERFACES.items() if hasattr(method, function)]
         if not found:
@@ -141,7 +133,7 @@ def _kind_of(method: Any) -> Kind:
             )
     if len(found) > 1:
         raise UsageError(f"{method} is a {listing(found)}; say which, as in {found[0]}:{method}")
-    return kinds[found[0]]
+    return BY_INTERFACE[found[0]]
 
 
 def _contents(value: Any, path: str) -> Iterator[tuple[str, Any]]:
