@@ -4,7 +4,7 @@ from typing import Literal
 
 import attrs
 
-from steelyard.options import Columns, option
+from steelyard.options import Columns, Source, option
 
 
 @attrs.frozen(kw_only=True, slots=False)
@@ -27,6 +27,10 @@ class DesignOptions:
     replicate_weights: Columns = option(
         (), "The columns of replicate weights supplied in the file."
     )
+    interviews: Source | None = option(
+        None, "A table of answers to join to the sample; interviewed marks the rows that have one."
+    )
+    id: str | None = option(None, "The column that matches interviews to the sample's rows.")
 
 
 @attrs.frozen(kw_only=True, slots=False)

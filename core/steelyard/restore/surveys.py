@@ -24,7 +24,8 @@ from steelyard.tables.read import read_table
 from steelyard.tables.table import Table
 
 # These are already in what was saved.
-_SETTLED = ("data", "targets", "on", "frame", "population", "derive", "avoid", "previous")
+_SETTLED = {"data", "targets", "on", "frame", "population", "derive", "avoid", "previous"}
+_SETTLED |= {"interviews", "id"}
 
 
 def restore_survey(

@@ -16,13 +16,14 @@ from steelyard.design.declared import declared_design
 from steelyard.design.options import DesignOptions, MicrodataOptions, VarianceOptions
 from steelyard.design.replicates import STREAM, Replicates, replicates_of
 from steelyard.design.weighting import Weighting
-from steelyard.errors import Faults, SteelyardError, listing
+from steelyard.errors import Faults, SteelyardError, UsageError, listing
 from steelyard.numerics import Floats
 from steelyard.options import build
 from steelyard.parallel.loop import block_size, blocks
 from steelyard.parallel.workers import workers
 from steelyard.report.display import Summary
 from steelyard.results import Diagnostics, Output, Result, State, StepResult
+from steelyard.steps.interviews import unused_name, with_interviews
 from steelyard.tables.expressions import derived
 from steelyard.tables.strays import refuse_strays
 from steelyard.tables.table import Table
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
     from steelyard.study import Step
 
 MOST_REPLICATE_CELLS = 500_000_000
-_DESIGN = tuple(attrs.fields_dict(DesignOptions))
+_FIELDWORK = ("interviews", "id")
 
 
 def _no_frame() -> None:
@@ -54,21 +55,12 @@ class Microdata:
         self, usual: str, weighting: Weighting, warnings: list[str], cautions: Sequence[str] = ()
     ) -> Microdata:
         """With new weights, whose column takes another name if the user has one named so."""
-        name, suffix = usual, 1
-        while name in self.table.columns:
-            name = f"{usual}_{(suffix := suffix + 1)}"
+        name = unused_name(usual, self.table.columns.__contains__)
         if name != usual:
             warnings.append(f"the data already has a {usual} column, so the new one is {name}")
         added = self.added | {usual: (name, weighting.weights)}
-        return Microdata(
-            self.table,
-            weighting,
-            self.design_columns,
-            self.frame,
-            self.recodes,
-            added,
-            (*self.cautions, *cautions),
-        )
+        cautions = (*self.cautions, *cautions)
+        return attrs.evolve(self, weighting=weighting, added=added, cautions=cautions)
 
     def by_household(self, column: str | None, warnings: list[str]) -> Microdata:
         """Members of a household are not drawn apart, unless the design says that they were."""
@@ -130,10 +122,9 @@ class Survey(StepResult):
     ) -> pd.DataFrame:
         """Rows by replicates, each taken through every calibration.
 
-        `options` are `estimate`'s `fay`, `single_psu` and `replicate_scales`, `seed`, `jobs`
-        and `scheduler`. The
-        table's `attrs` hold the `scales` of the squared deviations, and whether those are from
-        the full sample's estimate (`mse`) or else from the replicates' mean.
+        `options` are `estimate`'s `fay`, `single_psu` and `replicate_scales`, `seed`, `jobs` and
+        `scheduler`. The table's `attrs` hold the `scales` of the squared deviations, and whether
+        those are from the full sample's estimate (`mse`) or else from the replicates' mean.
         """
         seed = options.pop("seed", self.seed)
         where = {key: options.pop(key, None) for key in ("jobs", "scheduler")}
@@ -196,7 +187,9 @@ def replicate_table(table: Table, weighting: Weighting, replicates: Replicates) 
     return found
 
 
-def microdata_of(source: Result | Table, options: Any, faults: Faults) -> Microdata:
+def microdata_of(
+    source: Result | Table, options: Any, context: Context, faults: Faults
+) -> Microdata:
     """An earlier survey as it stands, or a table under the design that the options declare.
 
     Faults of the design are added to `faults`, so that the step can look for more.
@@ -206,7 +199,7 @@ def microdata_of(source: Result | Table, options: Any, faults: Faults) -> Microd
     if isinstance(source, Table):
         if source.origin.path:
             refuse_strays(source)
-        table = recoded(source, options)
+        table = recoded(_after_fieldwork(source, options, context), options)
         weighting = Weighting(declared_design(table, options, faults))
         return Microdata(
             table, weighting, (*options.strata, *options.cluster), recodes=options.derive
@@ -214,10 +207,31 @@ def microdata_of(source: Result | Table, options: Any, faults: Faults) -> Microd
     last = source.steps()[-1]
     if not isinstance(last, Survey):
         raise SteelyardError(f"the result of {last.name} is not a survey; give one, or a table")
-    refuse_second_design(options)
-    return last.microdata.recoded(options)
+    refuse_second_design(options, _FIELDWORK)
+    survey = last.microdata
+    table = _after_fieldwork(survey.table, options, context, survey)
+    return attrs.evolve(survey, table=table).recoded(options)
 
 
-def refuse_second_design(options: DesignOptions) -> None:
-    if given := [name for name in _DESIGN if getattr(options, name)]:
+def _after_fieldwork(
+    table: Table, options: Any, context: Context, survey: Microdata | None = None
+) -> Table:
+    if (options.interviews is None) != (options.id is None):
+        raise UsageError(
+            "interviews and id, the column that matches them to the sample, go together"
+        )
+    if options.interviews is None:
+        return table
+    interviews = context.table(options.interviews, "interviews")
+    needed = np.full(len(table), getattr(options, "respondent", None) is None)
+    if survey:  # the list that the field was given may have come back with its weights
+        weights = {name for name, _ in survey.added.values()}
+        interviews = interviews.only(name for name in interviews.columns if name not in weights)
+        needed &= survey.weighting.included
+    return with_interviews(table, interviews, options.id, needed)
+
+
+def refuse_second_design(options: DesignOptions, allowed: Sequence[str] = ()) -> None:
+    values = {k: getattr(options, k) for k in attrs.fields_dict(DesignOptions) if k not in allowed}
+    if given := [k for k, value in values.items() if isinstance(value, pd.DataFrame) or value]:
         raise SteelyardError(f"this survey already carries its design; remove {listing(given)}")

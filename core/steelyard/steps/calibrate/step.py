@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 def execute(step: Step, source: Result | Table, context: Context) -> Survey:
     faults = Faults()
     warnings: list[str] = []
-    survey = microdata_of(source, step.options, faults).by_household(
+    survey = microdata_of(source, step.options, context, faults).by_household(
         step.options.same_within, warnings
     )
     plan = prepare(step, survey, context, faults)

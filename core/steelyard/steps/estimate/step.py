@@ -50,7 +50,7 @@ class EstimateTable(StepResult):
 def execute(step: Step, source: Result | Table, context: Context) -> EstimateTable:
     faults, options = Faults(), step.options
     warnings: list[str] = []
-    survey = microdata_of(source, options, faults).by_household(options.per, warnings)
+    survey = microdata_of(source, options, context, faults).by_household(options.per, warnings)
     plan = prepare(step, survey, faults)
     method = choose(options, survey.weighting, context.streams(STREAM))
     found = plan.run(method)

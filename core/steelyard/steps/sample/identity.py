@@ -13,7 +13,10 @@ from steelyard.tables.levels import loose
 from steelyard.tables.table import Table
 
 _ALIKE = 1e-5  # a spreadsheet may round numbers by less than this share
-_ADVICE = "keep them all as they were, and mark those that answered for calibrate's respondent"
+_ADVICE = (
+    "keep them all as they were, and give the answers to calibrate as interviews, or mark those "
+    "that answered for its respondent"
+)
 
 
 def identity(table: Table, design: Sequence[str], each_row: bool) -> pd.DataFrame:
