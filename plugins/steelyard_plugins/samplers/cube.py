@@ -9,6 +9,7 @@ MOST_COLUMNS = 1000
 _SETTLED = 1e-10
 _PIVOT = 1e-7
 _RUN = 4096  # units between fresh starts, which keep rounding errors from building up
+_PAUSE = 200_000_000  # operations to a compiled call, so that Ctrl-C is heard
 
 
 @attrs.frozen
@@ -56,7 +57,12 @@ def balanced(
         key += oddness <= np.quantile(oddness[:: 1 + len(units) // 2000], 0.25)
         mixed = rng.permutation(len(units))
         order = units[mixed[np.argsort(key[mixed], kind="stable")]]
-        _walk(found, stage.groups, totals, divisors, columns, means, scales, order, rng)
+        walk = found, stage.groups, totals, divisors, columns, means, scales, order
+        place = len(columns), 0, 0
+        with sy.working("balancing", len(order)) as activity:
+            while place[1] < len(order):
+                place = _walk(*walk, *place, rng)
+                activity.done = place[1]
     return np.flatnonzero(found > 0.5)
 
 
@@ -102,14 +108,23 @@ def _walk(
     means: sy.Floats,
     scales: sy.Floats,
     order: sy.Integers,
+    width: int,
+    start: int,
+    done: int,
     rng: np.random.Generator,
-) -> None:
-    """The flight, and then the landing: more flights, on ever fewer columns."""
-    width, start, done = len(columns), 0, 0
-    while start < len(order):
+) -> tuple[int, int, int]:
+    """The flight, and then the landing: more flights, on ever fewer columns.
+
+    The first `width` columns are kept. Of the units in `order`, those before `start` are settled
+    and those from `done` not yet seen. Gives those three to go on from, after a while.
+    """
+    work = 0
+    while start < len(order) and work < _PAUSE:
         if done == len(order):
             if width == 0:
-                break
+                for unit in order[start:]:  # alone in its group, by rounding error
+                    chances[unit] = rng.random() < chances[unit]
+                return 0, done, done
             width -= 1 + width // 32
         done = min(done + _RUN, len(order))
         run = order[start:done].copy()
@@ -118,14 +133,13 @@ def _walk(
             for i, unit in enumerate(run):
                 values[i, j] = (totals[unit, columns[j]] * weights[i] - means[j]) * scales[j]
         _fly(own, groups[run], values, rng)
-        start = done
+        start, work = done, work + len(run) * (width + 10) ** 2
         for i in range(len(run) - 1, -1, -1):
             chances[run[i]] = own[i]
             if 0 < own[i] < 1:
                 start -= 1
                 order[start] = run[i]
-    for unit in order[start:]:  # alone in its group, by rounding error
-        chances[unit] = rng.random() < chances[unit]
+    return width, start, done
 
 
 @sy.kernel

@@ -5,6 +5,8 @@ import numpy as np
 
 import steelyard as sy
 
+_BATCH = 200_000  # units to a compiled call, so that Ctrl-C is heard
+
 
 @attrs.frozen
 class MaximumEntropy:
@@ -13,15 +15,17 @@ class MaximumEntropy:
     def select(self, stage: sy.Stage, rng: np.random.Generator) -> sy.Integers:
         units = stage.open
         starts = np.flatnonzero(np.diff(stage.groups[units], prepend=-1, append=-1))
-        return np.concatenate(
-            [stage.certain, units[_draw(stage.probabilities[units], starts, rng)]]
-        )
+        chances, chosen = stage.probabilities[units], [stage.certain]
+        step = 1 + len(starts) * _BATCH // max(len(units), 1)
+        for first in range(0, len(starts) - 1, step):
+            chosen.append(units[_draw(chances, starts[first : first + step + 1], rng)])
+        return np.concatenate(chosen)
 
 
 @sy.kernel
 def _draw(chances: sy.Floats, starts: sy.Integers, rng: np.random.Generator) -> sy.Integers:
     """Poisson samples until one has the size. Each leaps from one drawn unit to the next."""
-    chosen, done = np.empty(round(chances.sum()), dtype=np.int64), 0
+    chosen, done = np.empty(round(chances[starts[0] : starts[-1]].sum()), dtype=np.int64), 0
     for group in range(len(starts) - 1):
         own = chances[starts[group] : starts[group + 1]]
         n, count = round(own.sum()), -1

@@ -8,6 +8,7 @@ from steelyard.numerics import Floats, Integers, sums_by
 from steelyard.numerics.rounding import apportioned
 
 _WINDOW = 3  # how far the whole-number optimum is sought from the real-valued one
+_DOUBTFUL = 100  # units on each side of the margin, among which the integer programme chooses
 
 
 def inclusion(sizes: Floats, groups: Integers, n: Integers) -> Floats:
@@ -21,6 +22,11 @@ def inclusion(sizes: Floats, groups: Integers, n: Integers) -> Floats:
         if not (over := chances > 1 - 1e-12).any():
             return chances + certain
         certain |= over
+
+
+def equal_chances(takes: Integers, parents: Integers) -> Floats:
+    """At a later stage, each unit's probability: so many of its parent's units, or all of them."""
+    return np.minimum(takes / np.bincount(parents)[parents], 1)
 
 
 def proportional(n: int, shares: Floats, lower: Integers, upper: Integers) -> Integers:
@@ -48,12 +54,7 @@ def smallest(spreads: Floats, lower: Integers, upper: Integers) -> Integers:
 
     Chromy's (1987) iteration gives real numbers, and an integer programme the whole ones near them.
     """
-    from scipy.optimize import LinearConstraint, milp
-
-    prices = np.ones(len(spreads))
-    for _ in range(2000):
-        real = np.clip(np.sqrt(prices @ spreads), lower, upper)
-        prices = np.clip(prices * (spreads @ (1 / real)) ** 2, 1e-100, 1e100)
+    real, prices = _chromy(spreads, lower, upper)
     for window in (_WINDOW * 4**k for k in range(12)):
         base = np.maximum(real.astype(np.int64) - window, lower)
         steps = base[:, None] + np.arange(2 * window + 1)
@@ -64,16 +65,47 @@ def smallest(spreads: Floats, lower: Integers, upper: Integers) -> Integers:
             return base
         if (gains.sum(axis=1) >= excess).all():
             break
-    gains, excess = gains[excess > 0], excess[excess > 0]
-    scale = gains.mean(axis=1)
+    added = _fewest_steps(gains[excess > 0], excess[excess > 0], prices[excess > 0])
+    return base + np.bincount(strata[added], minlength=len(base))
+
+
+def _chromy(spreads: Floats, lower: Integers, upper: Integers) -> tuple[Floats, Floats]:
+    """The real-valued optimum, and the price of each constraint."""
+    prices = np.ones(len(spreads))
+    for _ in range(2000):
+        real = np.clip(np.sqrt(prices @ spreads), lower, upper)
+        loads = spreads @ (1 / real)
+        if loads.max() < 1 + 1e-7 and prices @ np.abs(loads - 1) < 1e-3:
+            break
+        prices = np.clip(prices * loads**2, 1e-100, 1e100)
+    return real, prices
+
+
+def _fewest_steps(gains: Floats, needed: Floats, prices: Floats) -> Integers:
+    """The fewest columns of `gains` that add up to what is needed in every row.
+
+    No choice is shorter than the best columns by price that meet the priced need. If those meet
+    every need they are the answer, and otherwise only columns near the last of them are in doubt.
+    """
+    order = np.argsort(-prices @ gains, kind="stable")
+    reached = gains[:, order].cumsum(axis=1)
+    least = int(np.count_nonzero(prices @ reached[:, :-1] < prices @ needed)) + 1
+    enough = np.count_nonzero((reached[:, :-1] < needed[:, None]).any(axis=0)) + 1
+    if enough <= least:
+        return order[:enough]
+    from scipy.optimize import LinearConstraint, milp
+
+    sure, doubtful = np.split(order[: enough + _DOUBTFUL], [max(least - _DOUBTFUL, 0)])
+    needed, gains = needed - gains[:, sure].sum(axis=1), gains[:, doubtful]
+    scale = np.maximum(gains.mean(axis=1), 1e-300)
     found = milp(
-        np.ones(len(strata)),
+        np.ones(len(doubtful)),
         integrality=1,
         bounds=(0, 1),
-        constraints=LinearConstraint(gains / scale[:, None], excess / scale),
+        constraints=LinearConstraint(gains / scale[:, None], np.maximum(needed, 0) / scale),
         options={"node_limit": 10_000, "mip_rel_gap": 0},
     )
-    return base + np.bincount(strata[found.x > 0.5], minlength=len(base))
+    return np.append(sure, doubtful[found.x > 0.5])
 
 
 def _largest_within(n: int, sizes: Callable[[float], Floats]) -> Floats:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from steelyard.errors import SteelyardError
 from steelyard.interfaces import call
 from steelyard.numerics import Floats, Integers, frozen, kernel
+from steelyard.steps.sample.allocation import equal_chances
 from steelyard.steps.sample.drawn import Columns
 from steelyard.steps.sample.problem import Selected, Stage
 from steelyard.steps.sample.units import Units
@@ -63,19 +64,20 @@ class Area:
             if answer.variance in ("successive", "local"):
                 found[f"partner_{k}"] = _partners(stage, answer, rng)[own]
         assert elements is not None
-        found["row"] = (
-            elements if len(self.rows) == len(units.strata.codes) else self.rows[elements]
-        )
-        codes = units.strata.codes
-        alone = len(units.strata.labels) == 1  # each look into a large frame misses the cache
-        found["stratum"] = (
-            np.zeros(len(elements), codes.dtype) if alone else codes.take(found["row"])
-        )
+        return found | self._described(elements, units, answers), answers
+
+    def _described(self, elements: Integers, units: Units, answers: list[Selected]) -> Columns:
+        """The columns of `Drawn` that belong to no one stage."""
+        # A look into a large frame misses the cache, so none is made where the answer is known.
+        codes, one_stratum = units.strata.codes, len(units.strata.labels) == 1
+        rows = elements if len(self.rows) == len(codes) else self.rows[elements]
+        strata = np.zeros(len(rows), codes.dtype) if one_stratum else codes.take(rows)
+        found: Columns = {"row": rows, "stratum": strata}
         if self.left is not None:
             found["left"] = self.left[elements]
         if self.regressed and all(a.variance not in ("hajek", "poisson") for a in answers):
             found["x"] = self.first.x.take(elements).dense()
-        return found, answers
+        return found
 
     def _next(
         self,
@@ -93,7 +95,7 @@ class Area:
         _, heads, groups = np.unique(
             found[f"unit_{k - 1}"][firsts], return_index=True, return_inverse=True
         )
-        chances = np.minimum(takes[firsts] / np.bincount(groups)[groups], 1)
+        chances = equal_chances(takes[firsts], groups)
         reach = np.prod([found[f"chance_{j}"][firsts[heads]] for j in range(k)], axis=0)
         variables = taken(self.first.variables, elements)
         x = self.first.x.take(elements)

@@ -94,7 +94,7 @@ def recalled(state: State, cluster: str) -> pd.DataFrame:
 def to_recall(plan: SamplePlan, answers: list[list[Selected]]) -> dict[str, pd.DataFrame]:
     parts = []
     for area, (answer, *_) in zip(plan.areas, answers, strict=True):
-        if answer.memory is None or not plan.step.options.cluster:
+        if answer.memory is None or plan.labels is None:
             return {}
         own = {f"own_{name}": values for name, values in answer.memory().items()}
         drawn = np.isin(np.arange(len(area.units)), answer.units)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cached_property, partial
+from functools import partial
 from itertools import chain
 from typing import TYPE_CHECKING, Any, cast
 
@@ -19,7 +19,7 @@ from steelyard.errors import SteelyardError, listing
 from steelyard.numerics import Floats, Integers, frozen, varies_within
 from steelyard.options import options_of
 from steelyard.parallel.loop import blocks
-from steelyard.steps.sample.allocation import inclusion
+from steelyard.steps.sample.allocation import equal_chances, inclusion
 from steelyard.steps.sample.draw import Area, taken
 from steelyard.steps.sample.drawn import Columns, Drawn
 from steelyard.steps.sample.problem import Selected, Stage
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 _MOST_REGRESSORS, _MOST_BLOCKS = 1001, 64
 
 
-@attrs.frozen(slots=False, eq=False)
+@attrs.frozen(eq=False)
 class SamplePlan:
     step: Step
     frame: Table
@@ -43,20 +43,15 @@ class SamplePlan:
     variables: list[Variable]
     areas: list[Area]
     warnings: list[str]
+    labels: NDArray[Any] | None  # by first-stage cluster, if a later sample may keep some
 
     def draw(self, rng: np.random.Generator) -> tuple[Drawn, list[list[Selected]]]:
         """The sample in the frame's order, and the sampler's answers by area and stage."""
         if len(self.areas) == 1:
             found = [self.areas[0].draw(self.step, self.units, self.sizes, rng)]
         else:
-            work = partial(
-                _draw_areas,
-                self.step,
-                self.units,
-                self.sizes,
-                self.areas,
-                cast(np.random.SeedSequence, rng.bit_generator.seed_seq).spawn(len(self.areas)),
-            )
+            seeds = cast(np.random.SeedSequence, rng.bit_generator.seed_seq).spawn(len(self.areas))
+            work = partial(_draw_areas, self.step, self.units, self.sizes, self.areas, seeds)
             size = -(-len(self.areas) // _MOST_BLOCKS)
             found = list(chain.from_iterable(blocks(work, len(self.areas), size, "areas")))
         parts, answers = zip(*found, strict=True)
@@ -83,18 +78,14 @@ class SamplePlan:
         name = partial(cluster_name, self.frame, self.step)
         return Weighting(drawn.design(lambda stage, row: name(stage, rows[row])), rows)
 
-    @cached_property
-    def labels(self) -> NDArray[Any]:
-        return _labels(self.frame, self.step, self.units)
-
     def probabilities(self) -> Floats:
         """Each row's probability of being drawn, through all stages."""
         stages = [np.arange(len(self.frame)) if s is None else s for s in self.units.stages]
         found = self.chances[stages[0]]
         for k in range(1, len(stages)):
-            firsts = np.unique(stages[k], return_index=True)[1]
-            counts = np.bincount(stages[k - 1][firsts])[stages[k - 1]]
-            found = found * np.minimum(self.sizes[self.units.strata.codes, k] / counts, 1)
+            _, firsts, units = np.unique(stages[k], return_index=True, return_inverse=True)
+            takes = self.sizes[self.units.strata.codes[firsts], k]
+            found = found * equal_chances(takes, stages[k - 1][firsts])[units]
         return found
 
 
@@ -126,6 +117,8 @@ def prepare(
     else:
         chances = inclusion(units.sizes, units.groups, sizes[:, 0])
     variables, x, values = _variables(frame, step, warnings)
+    remembers = step.options.cluster and "previous" in getattr(step.method, "uses", ())
+    labels = _labels(frame, step, units) if remembers else None
     rows = np.arange(len(frame))
     first = rows if units.stages[0] is None else units.stages[0]
     whole = Stage(
@@ -135,7 +128,7 @@ def prepare(
         frozen(first),
         variables=values,
         data=_data(frame, step, units),
-        previous=None if previous is None else _aligned(previous, _labels(frame, step, units)),
+        previous=None if previous is None or labels is None else _aligned(previous, labels),
     )
     regressed = 1 < x.shape[1] <= _MOST_REGRESSORS
     if len(units.areas.labels) == 1:
@@ -144,7 +137,7 @@ def prepare(
         codes = units.areas.codes[units.strata.codes]
         parts = np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum()[:-1])
         areas = [_area(whole, part, left, regressed) for part in parts]
-    return SamplePlan(step, frame, units, sizes, chances, variables, areas, warnings)
+    return SamplePlan(step, frame, units, sizes, chances, variables, areas, warnings, labels)
 
 
 def _labels(frame: Table, step: Step, units: Units) -> NDArray[Any]:
@@ -187,14 +180,22 @@ def _variables(
     names, chances = with_probabilities(frame, frame.expand(options.on), warnings)
     categorical = frame.select([*options.categorical, *options.strata, *options.area])
     variables = variables_of(frame, names, categorical, [*frame.select(options.numeric), *chances])
+    try:
+        x = encode(frame, variables)
+    except SteelyardError:
+        _refuse_blanks(frame, variables)
+        raise
+    values = dict(zip((v.name for v in variables), [*x.codes, *x.numeric.T], strict=True))
+    return variables, x.with_constant(), {name: values[name] for name in names}
+
+
+def _refuse_blanks(frame: Table, variables: list[Variable]) -> None:
+    """In a sampler's words: `encode` would advise the options of a calibration."""
     for v in variables:
         if v.labels is None:
             frame.complete_numbers(living_factor(frame, v.name) or v.name, "value to sample on")
         else:
             frame.groups(frame.crossing(v.name), "value to sample on")
-    x = encode(frame, variables)
-    values = dict(zip((v.name for v in variables), [*x.codes, *x.numeric.T], strict=True))
-    return variables, x.with_constant(), {name: values[name] for name in names}
 
 
 def _data(frame: Table, step: Step, units: Units) -> dict[str, Floats]:

@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steelyard.auxiliaries.matrix import Auxiliaries
-from steelyard.numerics import Floats, Integers, frozen, sums_by
+from steelyard.numerics import Floats, Integers, frozen, spans, sums_by
 
 Rule = Literal["hajek", "poisson", "successive", "local", "balanced"]
+_QUERIES = 100_000  # for neighbours at a time, so that Ctrl-C is heard
 
 
 @attrs.frozen(slots=False, eq=False)
@@ -107,9 +108,18 @@ class Stage:
         points = np.column_stack([points, groups * apart])
         points += rng.normal(0, 1e-6, points.shape)  # breaks ties, on which the tree is slow
         rough = 0 if points.shape[1] <= 6 else 1  # in many dimensions, within twice the least
-        found = KDTree(points, balanced_tree=False).query(points, [2], eps=rough)[1][:, 0]
+        tree, found = KDTree(points, balanced_tree=False), np.empty(len(units), dtype=np.int64)
+        for part in spans(len(units), 1, _QUERIES):  # in the tree's order, for the cache's sake
+            own = tree.indices[part]
+            found[own] = tree.query(points[own], [2], eps=rough)[1][:, 0]
         found = np.minimum(found, len(units) - 1)
         return np.where(groups[found] == groups, found, np.arange(len(units)))
+
+
+def release(stage: Stage) -> None:
+    """Let go of the dense matrices, which would otherwise live as long as the result."""
+    for name in ("totals", "coordinates", "_means"):
+        vars(stage).pop(name, None)
 
 
 @attrs.frozen(eq=False)

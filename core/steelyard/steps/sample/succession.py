@@ -14,7 +14,7 @@ from steelyard.results import State
 from steelyard.steps.sample import earlier
 from steelyard.steps.sample.drawn import Drawn
 from steelyard.steps.sample.plan import SamplePlan, prepare
-from steelyard.steps.sample.problem import Selected
+from steelyard.steps.sample.problem import Selected, release
 from steelyard.tables.table import Table
 
 if TYPE_CHECKING:
@@ -63,6 +63,8 @@ def draw_after(
     generation = past.facts["generation"] + 1 if past else 0
     # A sample that follows another must not repeat its random numbers, even under the same seed.
     drawn, answers = plan.draw(streams(generation))
+    for area in plan.areas:
+        release(area.first)
     rows = drawn.columns["row"]
     if before is not None:
         own = before.filter(regex="^earlier_").take(rows := free[rows])
