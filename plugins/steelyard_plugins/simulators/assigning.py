@@ -5,7 +5,7 @@ prices, and successive shortest paths over the levels then carry off the excess 
 The cheapest agent to move from one level to another is the top of a heap.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,24 @@ import steelyard as sy
 from steelyard_plugins.simulators.draws import Codes
 
 
-@sy.kernel
+class _Heaps(NamedTuple):
+    """One for each move from a level to another, laid end to end in `costs` and `agents`."""
+
+    firsts: Any
+    lengths: Any
+    costs: sy.Floats
+    agents: Any
+
+
+class _Paths(NamedTuple):
+    """By level: the cheapest way to it from a level that has too many."""
+
+    distances: sy.Floats
+    parents: Any
+    movers: Any  # the agent who would come from the parent
+    done: sy.Flags
+
+
 def assigned(
     scores: sy.Floats, starts: Any, totals: Any, prices: sy.Floats
 ) -> tuple[Codes, sy.Integers]:
@@ -21,97 +38,130 @@ def assigned(
 
     A score of minus infinity rules a level out. `prices` only save time.
     """
-    levels, short = np.empty(len(scores), dtype=np.uint8), np.empty(len(totals), dtype=np.int64)
-    for run in range(len(totals)):
-        a, b = starts[run], starts[run + 1]
-        short[run] = _assign(scores[a:b], totals[run], prices[run].copy(), levels[a:b])
+    size, prices = totals.shape[1], np.where(totals > 0, prices, -np.inf)
+    levels, counts, short = best_levels(scores, starts, prices)
+    short = np.where(totals.min(axis=1) < 0, totals.argmax(axis=1), short)
+    moves = np.maximum(counts - totals, 0).sum(axis=1) * (short < 0)
+    # A path adds at most one agent to each level.
+    room = (size - 1) * (np.diff(starts) + size * moves).max(initial=0)
+    heaps = _Heaps(*np.empty((2, size, size), np.int64), np.empty(room), np.empty(room, np.int32))
+    paths = _Paths(np.empty(size), *np.empty((2, size), np.int64), np.empty(size, bool))
+    _settle(scores, starts, totals, prices, counts, moves, heaps, paths, levels, short)
     return levels, short
 
 
-@sy.kernel
-def best_levels(scores: sy.Floats, prices: sy.Floats, out: Codes) -> None:
-    for i in range(len(scores)):
-        best, level = -np.inf, 0
-        for k in range(len(prices)):
-            score = scores[i, k] + prices[k]
-            level = k if score > best else level
-            best = max(best, score)
-        out[i] = level
+def best_levels(
+    scores: sy.Floats, starts: Any, prices: sy.Floats
+) -> tuple[Codes, sy.Integers, sy.Integers]:
+    """Each row's best level at its run's prices, and each run's counts of them.
+
+    Also for each run -1, or the best level of a row to which all are closed at those prices.
+    """
+    levels, counts = np.empty(len(scores), np.uint8), np.zeros(prices.shape, np.int64)
+    stuck = np.full(len(prices), -1)
+    _choose(scores, starts, prices, levels, counts, stuck)
+    stuck[stuck >= 0] = scores[stuck[stuck >= 0]].argmax(axis=1)
+    return levels, counts, stuck
 
 
 @sy.kernel
-def _assign(scores: sy.Floats, totals: Any, prices: sy.Floats, levels: Codes) -> int:
-    size = len(totals)
-    if totals.min() < 0:
-        return int(totals.argmax())
-    for k in range(size):
-        prices[k] = prices[k] if totals[k] else -np.inf
-    best_levels(scores, prices, levels)
-    counts, moves = np.zeros(size, dtype=np.int64), 0
-    for i in range(len(levels)):
-        counts[levels[i]] += 1
-        if scores[i, levels[i]] + prices[levels[i]] == -np.inf:  # its levels must all be empty
-            return int(scores[i].argmax())
-    for k in range(size):
-        moves += max(counts[k] - totals[k], 0)
-    if not moves:
-        return -1
-    # A path adds at most one agent to each level.
-    firsts, lengths = np.empty((size, size), dtype=np.int64), np.zeros((size, size), dtype=np.int64)
-    room = 0
-    for a in range(size):
-        for b in range(size):
-            firsts[a, b] = room
-            room += (counts[a] + moves) * (a != b)
-    costs, agents = np.empty(room), np.empty(room, dtype=np.int32)
-    _enter(scores, levels, np.int64(0), len(scores), firsts, lengths, costs, agents)
-    distances, parents = np.empty(size), np.empty(size, dtype=np.int64)
-    done, movers = np.empty(size, dtype=np.bool_), np.empty(size, dtype=np.int64)
-    for _ in range(moves):
-        for k in range(size):
-            distances[k], parents[k], done[k] = 0 if counts[k] > totals[k] else np.inf, -1, False
-        while True:  # Dijkstra's, on costs that the prices make positive
-            a, nearest = -1, np.inf
-            for k in range(size):
-                if not done[k] and distances[k] < nearest:
-                    a, nearest = k, distances[k]
-            if a < 0:
-                return int((totals - counts).argmax())
-            if counts[a] < totals[a]:
-                break
-            done[a] = True
-            for b in range(size):
-                first = firsts[a, b]
-                while not done[b] and lengths[a, b] and levels[agents[first]] != a:
-                    lengths[a, b] -= 1
-                    _pop(costs, agents, first, lengths[a, b])
-                if not done[b] and lengths[a, b] and totals[b]:
-                    distance = nearest + max(costs[first] + prices[a] - prices[b], 0)
-                    if distance < distances[b]:
-                        distances[b], parents[b], movers[b] = distance, a, agents[first]
-        for k in range(size):
-            prices[k] += min(distances[k], nearest)
-        counts[a] += 1
-        while parents[a] >= 0:
-            levels[movers[a]] = a
-            _enter(scores, levels, movers[a], movers[a] + 1, firsts, lengths, costs, agents)
-            a = parents[a]
-        counts[a] -= 1
-    return -1
-
-
-@sy.kernel
-def _enter(
-    scores: sy.Floats,
-    levels: Codes,
-    start: Any,
-    end: int,
-    firsts: Any,
-    lengths: Any,
-    costs: sy.Floats,
-    agents: Any,
+def _choose(
+    scores: sy.Floats, starts: Any, prices: sy.Floats, levels: Codes, counts: Any, stuck: Any
 ) -> None:
+    for run in range(len(prices)):
+        for i in range(starts[run], starts[run + 1]):
+            row, best, level = np.uint64(i), -np.inf, 0
+            for k in range(prices.shape[1]):
+                score = scores[row, k] + prices[run, k]
+                level = k if score > best else level
+                best = max(best, score)
+            levels[row] = level
+            counts[run, level] += 1
+            if best == -np.inf:
+                stuck[run] = i
+
+
+@sy.kernel
+def _settle(
+    scores: sy.Floats,
+    starts: Any,
+    totals: Any,
+    prices: sy.Floats,
+    counts: Any,
+    moves: Any,
+    heaps: _Heaps,
+    paths: _Paths,
+    levels: Codes,
+    short: Any,
+) -> None:
+    size = totals.shape[1]
+    for run in range(len(totals)):
+        if not moves[run]:
+            continue
+        room = 0
+        for a in range(size):
+            for b in range(size):
+                heaps.firsts[a, b], heaps.lengths[a, b] = room, 0
+                room += (counts[run, a] + moves[run]) * (a != b)
+        _enter(heaps, scores, levels, starts[run], starts[run + 1])
+        for _ in range(moves[run]):
+            level = _nearest(heaps, levels, counts[run], totals[run], prices[run], paths)
+            if not paths.distances[level] < np.inf:
+                short[run] = level
+                break
+            counts[run, level] += 1
+            while paths.parents[level] >= 0:
+                mover = paths.movers[level]
+                levels[mover] = level
+                _enter(heaps, scores, levels, mover, mover + 1)
+                level = paths.parents[level]
+            counts[run, level] -= 1
+
+
+@sy.kernel
+def _nearest(
+    heaps: _Heaps, levels: Codes, counts: Any, totals: Any, prices: sy.Floats, paths: _Paths
+) -> int:
+    """The nearest level that has too few, or the one that lacks most if none can be reached.
+
+    This is Dijkstra's search, on costs that the prices make positive, and it keeps them so.
+    """
+    firsts, lengths, costs, agents = heaps
+    distances, parents, movers, done = paths
+    size, neediest = len(totals), 0
+    for k in range(size):
+        distances[k], parents[k], done[k] = 0 if counts[k] > totals[k] else np.inf, -1, False
+        neediest = k if totals[k] - counts[k] > totals[neediest] - counts[neediest] else neediest
+    while True:
+        a, nearest = -1, np.inf
+        for k in range(size):
+            if not done[k] and distances[k] < nearest:
+                a, nearest = k, distances[k]
+        if a < 0:
+            return neediest
+        if counts[a] < totals[a]:
+            break
+        done[a] = True
+        for b in range(size):
+            if done[b] or not totals[b]:
+                continue
+            top = firsts[a, b]
+            while lengths[a, b] and levels[agents[top]] != a:  # it has moved on
+                lengths[a, b] -= 1
+                _pop(costs, agents, top, lengths[a, b])
+            if lengths[a, b]:
+                distance = nearest + max(costs[top] + prices[a] - prices[b], 0.0)
+                if distance < distances[b]:
+                    distances[b], parents[b], movers[b] = distance, a, agents[top]
+    for k in range(size):
+        prices[k] += min(distances[k], nearest)
+    return a
+
+
+@sy.kernel
+def _enter(heaps: _Heaps, scores: sy.Floats, levels: Codes, start: int, end: int) -> None:
     """Put each of these agents into the heap of every move that it could make."""
+    firsts, lengths, costs, agents = heaps
     for agent in range(start, end):
         a = levels[agent]
         for other in range(len(firsts) - 1):

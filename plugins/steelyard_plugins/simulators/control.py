@@ -38,11 +38,10 @@ def controlled(
         np.log(np.divide(chances, np.negative(scores, out=scores), out=scores), out=scores)
     if priorities.min(initial=1) != priorities.max(initial=1):
         scores *= priorities[:, None]
-    free = np.empty(len(scores), dtype=np.uint8)
-    best_levels(scores, np.zeros(totals.shape[1]), free)
+    starts = np.searchsorted(groups, np.arange(len(totals) + 1))
+    free = best_levels(scores, starts, np.zeros(totals.shape))[0]
     if strict:
         return _strictly(chances, scores, free, priorities, groups, totals, tolerance)
-    starts = np.searchsorted(groups, np.arange(len(totals) + 1))
     chances, tilts, met = tilted(chances, priorities, starts, totals.astype(float), tolerance)
     levels, short = assigned(scores, starts, totals, np.where(met[:, None], tilts, 0))
     return Controlled(levels, chances, tilts, levels != free, short)

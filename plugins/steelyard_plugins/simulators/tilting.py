@@ -1,6 +1,7 @@
 """Tilting probabilities to totals: p exp(tilt / priority), scaled to add up to 1 in each row.
 
 The tilt minimizes the convex function sum(q log sum(p exp(tilt / q))) - tilt . totals.
+The kernels use loops only, since numba takes seconds to compile array expressions.
 """
 
 from typing import Any
@@ -12,21 +13,15 @@ import steelyard as sy
 _ROUNDS = 300
 
 
-@sy.kernel
 def tilted(
     chances: sy.Floats, priorities: sy.Floats, starts: Any, totals: sy.Floats, tolerance: float
 ) -> tuple[sy.Floats, sy.Floats, sy.Flags]:
     """For runs of rows: the new probabilities, each run's tilt, and whether it met its totals."""
-    out, tilts = np.empty_like(chances), np.zeros(totals.shape)
-    met = np.zeros(len(totals), dtype=np.bool_)
-    for run in range(len(totals)):
-        a, b = starts[run], starts[run + 1]
-        if totals[run].min() < 0 or a == b:
-            met[run] = a == b and np.abs(totals[run]).max() <= tolerance
-            out[a:b] = chances[a:b]
-        else:
-            own = chances[a:b], priorities[a:b], totals[run]
-            met[run] = _solve(own[0], own[1], own[2], tolerance, out[a:b], tilts[run])
+    out, tilts = chances.copy(), np.zeros(totals.shape)
+    empty = starts[1:] == starts[:-1]
+    met = empty & (np.abs(totals).max(axis=1) <= tolerance)
+    runs = np.flatnonzero(~empty & (totals.min(axis=1) >= 0))
+    _solve(chances, priorities, starts, runs, totals, tolerance, out, tilts, met)
     return out, tilts, met
 
 
@@ -34,41 +29,48 @@ def tilted(
 def _solve(
     chances: sy.Floats,
     priorities: sy.Floats,
+    starts: Any,
+    runs: Any,
     totals: sy.Floats,
     tolerance: float,
     out: sy.Floats,
-    tilt: sy.Floats,
-) -> bool:
+    tilts: sy.Floats,
+    met: sy.Flags,
+) -> None:
     """Newton's method, with steps kept within a radius that grows while they succeed."""
-    size = len(totals)
-    miss, step, curve = np.empty(size), np.zeros(size), np.empty((size, size))
-    radius, before, longest = 2 * priorities.min(), np.inf, 0.0
-    for _ in range(_ROUNDS):
-        if not _evaluate(chances, priorities, totals, tilt, out, miss, curve):
-            return False
-        worst, length, slope = 0.0, 0.0, 0.0
-        for k in range(size):
-            worst = max(worst, abs(miss[k]) - 1e-11 * totals[k])
-            length += miss[k] * miss[k]
-            slope += miss[k] * step[k]
-        if worst <= tolerance:
-            return True
-        if slope > 0 and length >= before:  # it overshot
-            longest /= 2
-            radius = longest
+    size = totals.shape[1]
+    miss, step, curve = np.empty(size), np.empty(size), np.empty((size, size))
+    for run in runs:
+        rows, wanted, tilt = slice(starts[run], starts[run + 1]), totals[run], tilts[run]
+        lowest, highest = np.inf, 0.0
+        for priority in priorities[rows]:
+            lowest, highest = min(lowest, priority), max(highest, priority)
+        ridge = 1e-12 * (rows.stop - rows.start) / highest
+        radius, before, longest = 2 * lowest, np.inf, 0.0
+        for _ in range(_ROUNDS):
+            if not _evaluate(chances[rows], priorities[rows], wanted, tilt, out[rows], miss, curve):
+                break
+            worst, length, slope = 0.0, 0.0, 0.0
             for k in range(size):
-                step[k] /= 2
-                tilt[k] -= step[k]
-            continue
-        radius, before = max(radius, 2 * longest), length
-        _newton(curve, miss, totals, 1e-12 * len(chances) / priorities.max(), step)
-        longest = np.abs(step).max()
-        scale = min(1.0, radius / longest)
-        longest *= scale
-        for k in range(size):
-            step[k] *= scale
-            tilt[k] += step[k]
-    return False
+                worst = max(worst, abs(miss[k]) - 1e-11 * wanted[k])
+                length += miss[k] * miss[k]
+                slope += miss[k] * step[k]
+            if worst <= tolerance:
+                met[run] = True
+                break
+            if length >= before and slope > 0:  # it overshot, so go half of the way back
+                radius = longest = longest / 2
+                for k in range(size):
+                    step[k] /= 2
+                    tilt[k] -= step[k]
+                continue
+            radius, before = max(radius, 2 * longest), length
+            longest = _newton(curve, miss, wanted, ridge, step)
+            scale = min(1.0, radius / longest)
+            longest *= scale
+            for k in range(size):
+                step[k] *= scale
+                tilt[k] += step[k]
 
 
 @sy.kernel
@@ -81,10 +83,16 @@ def _evaluate(
     miss: sy.Floats,
     curve: sy.Floats,
 ) -> bool:
-    """Fill in the probabilities, the gradient and the Hessian's part below the diagonal."""
-    size, priority = len(totals), np.nan
-    factors, top = np.empty(size), tilt.max()
-    miss[:], curve[:] = 0, 0
+    """Fill in the probabilities, the gradient and the Hessian's part below the diagonal.
+
+    False if a row can have none of the levels that are wanted.
+    """
+    size, priority, top = len(totals), np.nan, -np.inf
+    factors = np.empty(size)
+    for k in range(size):
+        top, miss[k] = max(top, tilt[k]), 0.0
+        for j in range(k):
+            curve[k, j] = 0
     for i in range(len(chances)):
         if priorities[i] != priority:
             priority = priorities[i]
@@ -111,35 +119,42 @@ def _evaluate(
             miss[k] += own
             for j in range(k):
                 curve[k, j] += own * softness * out[i, j]
-    miss -= totals
+    for k in range(size):
+        miss[k] -= totals[k]
     return True
 
 
 @sy.kernel
 def _newton(
     curve: sy.Floats, miss: sy.Floats, totals: sy.Floats, ridge: float, step: sy.Floats
-) -> None:
-    """The Hessian is a graph's Laplacian. The largest level is held still, and then the mean."""
-    size, held = len(miss), totals.argmax()
-    system = np.zeros((size, size))
+) -> float:
+    """Fill in the step, and give its longest part. `curve` is used up.
+
+    The Hessian is a graph's Laplacian, so the largest level is held still, and then the mean.
+    """
+    size, held = len(miss), 0
     for k in range(size):
-        system[k, k] += ridge + (k == held) * 1e100
-        step[k] = -miss[k]
+        held = k if totals[k] > totals[held] else held
+        curve[k, k], step[k] = ridge, -miss[k]
         for j in range(k):
-            system[k, j] = system[j, k] = -curve[k, j]
-            system[k, k] += curve[k, j]
-            system[j, j] += curve[k, j]
+            weight = curve[k, j]
+            curve[k, j] = curve[j, k] = -weight
+            curve[k, k] += weight
+            curve[j, j] += weight
+    curve[held, held] += 1e100
     for k in range(size):
         for row in range(k + 1, size):
-            ratio = system[row, k] / system[k, k]
+            ratio = curve[row, k] / curve[k, k]
             step[row] -= ratio * step[k]
             for j in range(k, size):
-                system[row, j] -= ratio * system[k, j]
-    mean, count = 0.0, 0
+                curve[row, j] -= ratio * curve[k, j]
+    mean, count, longest = 0.0, 0, 0.0
     for k in range(size - 1, -1, -1):
         for j in range(k + 1, size):
-            step[k] -= system[k, j] * step[j]
-        step[k] /= system[k, k]
+            step[k] -= curve[k, j] * step[j]
+        step[k] /= curve[k, k]
         mean, count = mean + step[k], count + (totals[k] > 0)
     for k in range(size):
         step[k] = step[k] - mean / count if totals[k] > 0 else 0
+        longest = max(longest, abs(step[k]))
+    return longest
