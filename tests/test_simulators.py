@@ -210,7 +210,7 @@ def test_logit_finds_the_mode_and_curvature_of_the_posterior():
         ]
         for b in steps
     ]
-    assert posterior.root @ posterior.root.T == pytest.approx(
+    assert posterior.roots[0] @ posterior.roots[0].T == pytest.approx(
         np.linalg.inv(np.array(curve) / 4e-6), abs=1e-4
     )
 

@@ -75,10 +75,7 @@ class Agents:
             _numbered(problem, panel.groupings) if learns or exits else np.empty((0, 0), np.int32),
             {v: problem.visits(v) for v in learned if self.history},
             np.flatnonzero(problem.values.max(axis=1) == problem.BLANK).tolist(),
-            [
-                Evidence(problem, p.known, parents, order) if p.known else None
-                for p in problem.periods
-            ],
+            [Evidence.of(problem, period.known, parents, order) for period in problem.periods],
         )
         return sy.Simulated(model.replicate, _described(panel, model, parents), notes)
 

@@ -64,6 +64,15 @@ def philox(stream: Words, first: int, out: Words) -> None:
 
 
 @attrs.frozen(eq=False)
+class Factors:
+    """A node's chances are in proportion to its base times one row of each of its tables."""
+
+    terms: sy.Integers  # by parent: its row of the state, its stride, and its table's first row
+    table: sy.Floats  # all of them, end to end; a table's earlier parents have -1 as first row
+    base: sy.Floats  # agents by levels
+
+
+@attrs.frozen(eq=False)
 class Lookup:
     """A table of probabilities, made ready to draw from by Chen and Asau's guide table."""
 
@@ -90,11 +99,16 @@ class Lookup:
         own = np.array(sources, dtype=np.int64), strides.astype(np.int64)
         return cls(*own, table, limits, guide.ravel(), bits)
 
-    def chances(self, state: Codes, columns: sy.Integers, agents: sy.Integers) -> sy.Floats:
-        rows = np.zeros(len(columns), dtype=np.int64)
+    def chances(self, state: Codes, agents: sy.Integers) -> sy.Floats:
+        rows = np.zeros(len(agents), dtype=np.int64)
         for source, stride in zip(self.sources, self.strides, strict=True):
-            rows += state[source].take(columns) * stride
+            rows += state[source].take(agents) * stride
         return self.table.take(rows, axis=0)
+
+    def factors(self, state: Codes, agents: sy.Integers) -> Factors:
+        terms = [(*own, -1) for own in zip(self.sources, self.strides, strict=True)]
+        base = np.ones((len(agents), self.table.shape[1]))
+        return Factors(np.array([*terms, (0, 0, 0)]), self.table, base)
 
     def draw(self, state: Codes, row: int, stream: Stream, sums: sy.Floats | None) -> None:
         """Draw a row of the state for every agent, and add the probabilities to any `sums`."""

@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 import steelyard as sy
 from steelyard_plugins.simulators.control import EXACT, ROUGH, controlled
 from steelyard_plugins.simulators.draws import Lookup, Stream, add_rows, drawn
-from steelyard_plugins.simulators.evidence import Evidence, Node
+from steelyard_plugins.simulators.evidence import Evidence, Likelihoods
 from steelyard_plugins.simulators.learning import Learned
+from steelyard_plugins.simulators.nodes import Node
 from steelyard_plugins.simulators.parameters import Parameters
 from steelyard_plugins.simulators.population import Population
 from steelyard_plugins.simulators.turnover import turn_over
@@ -87,16 +88,15 @@ class Model:
         fixed = [problem.fixed(step, v) for v in range(len(nodes))]
         for v, (households, values) in enumerate(fixed):
             now.state[v, now.agents(households)] = values
+        likelihoods = evidence and Likelihoods.of(
+            evidence, now.agents(evidence.households), nodes, now.state
+        )
         for v in self.order:
             own = None if sums is None else sums[problem.offsets[v] : problem.offsets[v + 1]]
             stream, node, informed = attrs.evolve(draws, use=_DRAW + v), nodes[v], None
-            if evidence and len((bearing := evidence.bearing(v))[0]):
-                agents = now.agents(evidence.households[bearing[0]])
-                guesses = Stream(self.key, step, r, _EVIDENCE + v)
-                informed = (
-                    agents,
-                    evidence.likelihoods(v, *bearing, agents, now.state, nodes, guesses),
-                )
+            if likelihoods and v in likelihoods.evidence.bearings:
+                guesses = Stream(self.key, step, r, _EVIDENCE + v).generator()
+                informed = likelihoods.given(v, now.state, guesses)
             plain = not (informed or problem.lives or v in problem.periods[step].controls)
             if plain and stream.redraws is None and isinstance(node, Lookup):
                 node.draw(now.state, v, stream, own)
@@ -125,7 +125,7 @@ def _move(
     for first, end, steered in _spans(now, control):
         if not len(agents := first + np.flatnonzero(free[first:end])):
             continue
-        chances = node.chances(now.state, agents, agents)
+        chances = node.chances(now.state, agents)
         if informed:
             _inform(chances, agents, *informed)
         uniform = stream.uniform(first, end, chances.shape[1] if steered else 1)

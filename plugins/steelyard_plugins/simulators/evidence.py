@@ -1,105 +1,113 @@
 """Drawing a node given what is known, in the same period, of the nodes that depend on it."""
 
-from collections.abc import Mapping, Sequence
-from typing import Protocol
+from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
+
+import attrs
 import numpy as np
 
 import steelyard as sy
-from steelyard_plugins.simulators.draws import Codes, Stream, drawn
+from steelyard_plugins.simulators.branches import Branches, Tables, add_likelihoods
+from steelyard_plugins.simulators.draws import Codes
+from steelyard_plugins.simulators.network import Parents
+from steelyard_plugins.simulators.nodes import Node
 
 MOST_COMBINATIONS = 4096
 CANDIDATES = 64
-_ROOM = 1 << 18  # branches at a time
+_AT_ONCE = 2000  # agents in one compiled call, which Ctrl-C cannot stop
 
 
-class Node(Protocol):
-    def chances(self, state: Codes, columns: sy.Integers, agents: sy.Integers) -> sy.Floats: ...
+@attrs.frozen(eq=False)
+class Bearing:
+    """The households for which later nodes say something of one variable."""
+
+    rows: sy.Integers  # among the evidence's households
+    later: sy.Integers  # the variables that are drawn after it
+    matters: sy.Flags  # by row and variable: whether that node enters the likelihood
+    candidates: sy.Integers  # by row: 0 to sum over the unknown nodes, or how often to draw them
 
 
+@attrs.frozen(eq=False)
 class Evidence:
-    """The agents of which some values are known in a period, and some not."""
+    """The households of which some values are known in a period."""
 
-    def __init__(
-        self,
+    households: sy.Integers
+    told: sy.Flags  # by household and variable
+    bearings: dict[int, Bearing]  # by variable, where there is any
+
+    @classmethod
+    def of(
+        cls,
         problem: sy.SimulationProblem,
         known: Mapping[int, tuple[sy.Integers, Codes]],
-        parents: Sequence[Sequence[int]],
-        order: Sequence[int],
-    ) -> None:
-        self.sizes, self.parents, self.order = problem.sizes, parents, list(order)
-        households = np.unique(np.concatenate([own[0] for own in known.values()]))
+        parents: Parents,
+        order: list[int],
+    ) -> Evidence | None:
+        """None if nothing that is known bears on what is not."""
+        if not known:
+            return None
+        households = np.unique(np.concatenate([own for own, _ in known.values()]))
         told = np.zeros((len(order), len(households)), dtype=bool)
         for v, (own, _) in known.items():
             told[v, np.searchsorted(households, own)] = True
         partly = ~told.all(axis=0)
-        self.households, self.told = households[partly], told[:, partly]
+        households, told = households[partly], np.ascontiguousarray(told[:, partly])
+        bits, bearings = np.log2(problem.sizes[: len(order)]), {}
+        for place, v in enumerate(order):
+            later = order[place + 1 :]
+            matters = _matters(v, later, parents, told)
+            if len(rows := np.flatnonzero(matters.any(axis=0))):
+                unknown = bits[v] + bits @ (matters & ~told)[:, rows]
+                candidates = CANDIDATES * (unknown > np.log2(MOST_COMBINATIONS) + 1e-9)
+                bearings[v] = Bearing(rows, np.array(later), matters.T[rows].copy(), candidates)
+        return cls(households, told.T.copy(), bearings) if bearings else None
 
-    def bearing(self, v: int) -> tuple[sy.Integers, sy.Flags]:
-        """Those for whom later nodes say something of `v`, and for each, which nodes matter."""
-        later = self.order[self.order.index(v) + 1 :]
-        needed = self.told.copy()  # known, or an unknown ancestor of one that is
-        for u in reversed(later):
-            for parent in (p for p in self.parents[u] if p in later):
-                needed[parent] |= needed[u]
-        linked = np.zeros_like(needed)  # unknown, and tied to v through nodes that matter
-        linked[v] = ~self.told[v]
-        matters = np.zeros_like(needed)
-        for _ in later:
-            before = matters.sum()
-            for u in later:
-                family = [p for p in [u, *self.parents[u]] if p in later or p == v]
-                matters[u] |= needed[u] & linked[family].any(axis=0)
-                linked[family] |= matters[u] & ~self.told[family]
-            if matters.sum() == before:
-                break
-        which = np.flatnonzero(matters.any(axis=0))
-        return which, matters[:, which]
 
-    def likelihoods(
-        self,
-        v: int,
-        which: sy.Integers,
-        matters: sy.Flags,
-        agents: sy.Integers,
-        state: Codes,
-        nodes: Sequence[Node],
-        stream: Stream,
-    ) -> sy.Floats:
-        """Agents by the levels of `v`: the probability of what is known of the later nodes.
+@attrs.frozen(eq=False)
+class Likelihoods:
+    """The evidence of a period, with the nodes as they stand in one replicate."""
 
-        It is summed over the unknown nodes between; if they have too many combinations it is
-        averaged over candidates drawn for them. The state holds the known values.
+    evidence: Evidence
+    agents: sy.Integers  # one for each of its households
+    tables: Tables
+
+    @classmethod
+    def of(
+        cls, evidence: Evidence, agents: sy.Integers, nodes: Sequence[Node], state: Codes
+    ) -> Likelihoods:
+        return cls(evidence, agents, Tables.of([node.factors(state, agents) for node in nodes]))
+
+    def given(
+        self, v: int, state: Codes, rng: np.random.Generator
+    ) -> tuple[sy.Integers, sy.Floats]:
+        """Some agents, and for each level of `v` the probability of what is known of them.
+
+        The state holds the known values, and those that were drawn before `v`.
         """
-        told, size = self.told[:, which], self.sizes[v]
-        logs = np.log2(self.sizes[: len(told)]) @ (matters & ~told) + np.log2(size)
-        sampled = logs > np.log2(MOST_COMBINATIONS) + 1e-9
-        copies = size * np.where(sampled, CANDIDATES, 1)
-        branches = np.where(sampled, copies, 2.0 ** np.minimum(logs, 12)).cumsum()
-        found, rng = np.empty((len(agents), size)), stream.generator()
-        for part in np.split(
-            np.arange(len(agents)), np.flatnonzero(np.diff(branches // _ROOM)) + 1
-        ):
-            owner = part.repeat(copies[part])
-            own, weights = state.take(agents[owner], axis=1), np.ones(len(owner))
-            own[v] = np.arange(len(owner)) % size
-            for u in self.order[self.order.index(v) + 1 :]:
-                if not len(rows := np.flatnonzero(matters[u, owner])):
-                    continue
-                chances = nodes[u].chances(own, rows, agents[owner[rows]])
-                known, guessed = told[u, owner[rows]], sampled[owner[rows]]
-                weights[rows[known]] *= chances[known, own[u, rows[known]]]
-                if (guessed := guessed & ~known).any():
-                    own[u, rows[guessed]] = drawn(chances[guessed], rng.random(guessed.sum()))
-                if (summed := ~known & ~guessed).any():
-                    repeats = np.ones(len(owner), dtype=np.int64)
-                    repeats[rows[summed]] = self.sizes[u]
-                    new = (repeats > 1).repeat(repeats)
-                    own, owner = own.repeat(repeats, axis=1), owner.repeat(repeats)
-                    weights = weights.repeat(repeats)
-                    if self.sizes[u] > 1:
-                        own[u, new] = np.tile(np.arange(self.sizes[u]), summed.sum())
-                        weights[new] *= chances[summed].ravel()
-            cells = (owner - part[0]) * size + own[v]
-            found[part] = np.bincount(cells, weights, len(part) * size).reshape(-1, size)
-        return found
+        own, sizes = self.evidence.bearings[v], self.tables.sizes
+        agents, found = self.agents[own.rows], np.zeros((len(own.rows), sizes[v]))
+        room = max(MOST_COMBINATIONS, CANDIDATES * sizes[v])
+        branches = Branches.empty(len(state), sizes.max(), room)
+        for first in range(0, len(agents), _AT_ONCE):
+            part = slice(first, first + _AT_ONCE)
+            rows, values = own.rows[part], state.T[agents[part]].copy()
+            cases = rows, values, self.evidence.told[rows], own.matters[part], own.candidates[part]
+            add_likelihoods(v, own.later, self.tables, *cases, rng, branches, found[part])
+        return agents, found
+
+
+def _matters(v: int, later: list[int], parents: Parents, told: sy.Flags) -> sy.Flags:
+    """Variables by households: the later nodes on which the likelihood of `v` depends."""
+    needed = told.copy()  # known, or an unknown ancestor of one that is
+    for u in reversed(later):
+        needed[[p for p in parents[u] if p in later]] |= needed[u]
+    families = {u: [p for p in [u, *parents[u]] if p in later or p == v] for u in later}
+    linked = np.zeros_like(needed)  # unknown, and tied to v through nodes that matter
+    linked[v] = ~told[v]
+    matters, before = np.zeros_like(needed), -1
+    while before < (before := np.count_nonzero(matters)):
+        for u, family in families.items():
+            matters[u] |= needed[u] & linked[family].any(axis=0)
+            linked[family] |= matters[u] & ~told[family]
+    return matters

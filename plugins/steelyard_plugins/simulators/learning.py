@@ -17,7 +17,7 @@ from steelyard_plugins.simulators.network import lag
 from steelyard_plugins.simulators.nodes import habits, heard, level_counts
 
 _MOST_PAIRS = 250_000
-_MOST_WEIGHTS = 4000
+_MOST_WEIGHTS = 100_000
 _MOST_CELLS = 1_000_000
 _PSEUDO_COUNTS = 5
 _LEAST_DRIFT = 0.25

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import attrs
@@ -12,7 +13,8 @@ import steelyard as sy
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-_ROOM = 1 << 21  # numbers in one dense piece of the design
+MOST_JOINT = 4000  # weights, for the whole covariance; beyond them, each level's stands alone
+_ROOM = 1 << 20  # numbers in one dense piece of the design
 
 
 @attrs.frozen(eq=False)
@@ -20,20 +22,16 @@ class Posterior:
     """Laplace's approximation."""
 
     mean: sy.Floats  # features by levels
-    root: sy.Floats  # of the covariance, with each level's features together
+    roots: sy.Floats  # of the covariance's diagonal blocks, with each level's features together
 
     def draw(self, noise: sy.Floats) -> sy.Floats:
         # Not a matrix product, whose last digits could depend on the number of threads.
-        return self.mean + np.einsum("ij,j", self.root, noise).reshape(self.mean.shape[::-1]).T
-
-    @property
-    def variances(self) -> sy.Floats:
-        return (self.root**2).sum(axis=1).reshape(self.mean.shape[::-1]).T
+        errors = np.einsum("bij,bj->bi", self.roots, noise.reshape(len(self.roots), -1))
+        return self.mean + errors.reshape(self.mean.shape[::-1]).T
 
 
 def fit(x: csr_array, outcomes: sy.Integers, offsets: sy.Floats) -> tuple[Posterior, sy.Floats]:
     """Also the fitted probabilities. An offset of minus infinity rules a level out."""
-    from scipy.linalg import cho_solve, cholesky, solve_triangular
     from scipy.special import log_softmax
 
     rows, size = np.arange(len(outcomes)), offsets.shape[1]
@@ -43,29 +41,79 @@ def fit(x: csr_array, outcomes: sy.Integers, offsets: sy.Floats) -> tuple[Poster
         return (weights**2).sum() / 2 - logs[rows, outcomes].sum(), np.exp(logs)
 
     weights = np.zeros((x.shape[1], size))
-    loss, chances = evaluated(weights)
+    (loss, chances), guided = evaluated(weights), np.inf
     for _ in range(100):
+        if loss < 0.95 * guided:  # the guide is costly, and an older one serves
+            guide, guided = _roots_by_level(x, chances), loss
         residuals = chances.copy()
         residuals[rows, outcomes] -= 1
-        gradient = (x.T @ residuals + weights).T.ravel()
-        upper = cholesky(_precision(x, chances))
-        step = cho_solve((upper, False), gradient)
-        if (gain := step @ gradient) < 1e-6:
-            return Posterior(weights, solve_triangular(upper, np.eye(len(upper)))), chances
-        step = step.reshape(size, -1).T
+        gradient = x.T @ residuals + weights
+        step = _newton_step(x, chances, gradient, guide)
+        if (gain := (step * gradient).sum()) < 1e-6:
+            roots = _joint_root if weights.size <= MOST_JOINT else _roots_by_level
+            return Posterior(weights, roots(x, chances)), chances
         while (tried := evaluated(weights - step))[0] > loss - 1e-4 * gain and gain > 1e-9:
             step, gain = step / 2, gain / 2
         weights, (loss, chances) = weights - step, tried
     raise sy.SteelyardError("a node's fit did not converge; give it fewer parents in network")
 
 
-def _precision(x: csr_array, chances: sy.Floats) -> sy.Floats:
+def _newton_step(
+    x: csr_array, chances: sy.Floats, gradient: sy.Floats, guide: sy.Floats
+) -> sy.Floats:
+    """By conjugate gradients, which never form the Hessian."""
+    from scipy.sparse.linalg import LinearOperator, cg
+
+    shape, transposed = gradient.shape, x.T
+
+    def curved(weights: sy.Floats) -> sy.Floats:
+        changes = x @ weights
+        changes -= np.einsum("ik,ik->i", changes, chances)[:, None]
+        return transposed @ (changes * chances) + weights
+
+    def guided(weights: sy.Floats) -> sy.Floats:
+        found = (guide @ (guide.mT @ weights.T[:, :, None]))[:, :, 0].T
+        return found - found.mean(axis=1, keepdims=True)  # at the mode, a row adds up to zero
+
+    def operator(function: Callable[[sy.Floats], sy.Floats]) -> LinearOperator:
+        square = gradient.size, gradient.size
+        return LinearOperator(square, lambda flat: function(flat.reshape(shape)), dtype=float)
+
+    step, _ = cg(operator(curved), gradient.ravel(), rtol=0.03, maxiter=200, M=operator(guided))
+    return step.reshape(shape)
+
+
+def _roots_by_level(x: csr_array, chances: sy.Floats) -> sy.Floats:
+    """As if each level's counts were Poisson, which is exact for the odds in a table of counts."""
+    return np.array([_root(own + np.eye(len(own))) for own in _grams(x, chances)])
+
+
+def _joint_root(x: csr_array, chances: sy.Floats) -> sy.Floats:
     width, size = x.shape[1], chances.shape[1]
-    found, count = np.eye(width * size), max(_ROOM // (width * size), 1)
-    for first in range(0, len(chances), count):
+    precision = np.eye(size * width).reshape(size, width, size, width)
+    for k in range(size - 1):
+        grams = _grams(x, chances[:, k, None] * chances[:, k + 1 :])
+        for j, gram in enumerate(grams, k + 1):
+            precision[k, :, j] = precision[j, :, k] = -gram
+            precision[k, :, k] += gram
+            precision[j, :, j] += gram
+    return _root(precision.reshape(size * width, -1))[None]
+
+
+def _root(precision: sy.Floats) -> sy.Floats:
+    """A matrix that, times its transpose, is the inverse."""
+    from scipy.linalg import cholesky, lapack
+
+    return lapack.dtrtri(cholesky(precision))[0]
+
+
+def _grams(x: csr_array, weights: sy.Floats) -> sy.Floats:
+    """x'Wx for each column of weights."""
+    width = x.shape[1]
+    found, count = np.zeros((weights.shape[1], width, width)), max(_ROOM // width, 1)
+    for first in range(0, len(weights), count):
         part = x[first : first + count].toarray()
-        spread = (chances[first : first + count, :, None] * part[:, None, :]).reshape(len(part), -1)
-        found -= spread.T @ spread
-        for k, own in enumerate(np.split(spread.T @ part, size)):
-            found[k * width : (k + 1) * width, k * width : (k + 1) * width] += own
+        for gram, root in zip(found, np.sqrt(weights[first : first + count].T), strict=True):
+            scaled = part * root[:, None]
+            gram += scaled.T @ scaled
     return found

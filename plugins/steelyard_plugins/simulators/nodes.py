@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import steelyard as sy
-from steelyard_plugins.simulators.draws import Codes
+from steelyard_plugins.simulators.draws import Codes, Factors, Lookup
 
 _PRIOR_VISITS = 1.0
 _BLOCK = 256
@@ -36,8 +36,8 @@ def heard(counts: sy.Integers, overall: sy.Floats) -> tuple[sy.Floats, sy.Floats
 class Softmax:
     """One node with one replicate's parameters, in one period."""
 
-    terms: sy.Integers  # by parent: its row of the state, its stride, and its table's first row
-    weights: sy.Floats  # the tables, end to end; a table's earlier parents have -1 as first row
+    terms: sy.Integers  # as those of `Factors`
+    weights: sy.Floats  # the logarithm of their table
     lag: int  # the state's row of the variable's previous value
     visits: NDArray[np.uint16]
     habit: sy.Floats  # levels visited by levels; no rows if history is not used
@@ -46,17 +46,25 @@ class Softmax:
     own: sy.Floats  # by row of `effects`
     echoes: sy.Floats  # for each grouping with messages: levels heard by levels
 
-    def chances(self, state: Codes, columns: sy.Integers, agents: sy.Integers) -> sy.Floats:
-        """For these columns of a state, which belong to these agents."""
-        found = _scores(state, columns, agents, *attrs.astuple(self, recurse=False))
+    def chances(self, state: Codes, agents: sy.Integers) -> sy.Floats:
+        size = self.weights.shape[1]
+        found = np.empty((len(agents), size))
+        room = np.empty((size, _BLOCK)), np.empty(_BLOCK, np.uint32), *np.empty((2, _BLOCK))
+        _scores(state, agents.view(np.uint64), *attrs.astuple(self, recurse=False), *room, found)
         _scale(np.exp(found, out=found))
         return found
+
+    def factors(self, state: Codes, agents: sy.Integers) -> Factors:
+        base = attrs.evolve(self, terms=self.terms[:0]).chances(state, agents)
+        return Factors(self.terms, np.exp(self.weights), base)
+
+
+Node = Lookup | Softmax
 
 
 @sy.kernel
 def _scores(
     state: Codes,
-    columns: Any,
     agents: Any,
     terms: Any,
     weights: sy.Floats,
@@ -67,60 +75,62 @@ def _scores(
     effects: sy.Floats,
     own: sy.Floats,
     echoes: sy.Floats,
-) -> sy.Floats:
+    sums: sy.Floats,
+    rows: Any,
+    factors: sy.Floats,
+    shares: sy.Floats,
+    out: sy.Floats,
+) -> None:
     """Less each row's highest. A block is laid out by level, so that inner loops are long."""
     size = weights.shape[1]
-    out, sums = np.empty((len(columns), size)), np.empty((size, _BLOCK))
-    rows, factors, shares = np.empty(_BLOCK, dtype=np.uint32), np.empty(_BLOCK), np.empty(_BLOCK)
-    for first in range(0, len(columns), _BLOCK):
-        at, who = columns[first : first + _BLOCK], agents[first : first + _BLOCK]
-        count = len(at)
-        sums[:], rows[:] = 0, 0
-        for term in terms:
-            source, stride, offset = term[0], term[1], term[2]
+    for first in range(0, len(agents), _BLOCK):
+        who, block = agents[first : first + _BLOCK], out[first : first + _BLOCK]
+        count = len(who)
+        for i in range(count):
+            rows[i], factors[i] = 0, _PRIOR_VISITS
+        for k in range(size):
             for i in range(count):
-                rows[i] += state[source, np.uint64(at[i])] * stride + max(offset, 0)
+                sums[k, i] = 0
+        for term in range(len(terms)):
+            source, stride, offset = terms[term, 0], terms[term, 1], terms[term, 2]
+            for i in range(count):
+                rows[i] += state[source, who[i]] * stride + max(offset, 0)
             if offset >= 0:
                 _add(sums, weights, rows, count)
-                rows[:] = 0
-        if len(habit):
-            factors[:] = _PRIOR_VISITS
-            for level in range(size):
+        for level in range(len(habit)):
+            for i in range(count):
+                factors[i] += visits[who[i], level]
+        for level in range(len(habit)):
+            for i in range(count):
+                shares[i] = visits[who[i], level] / factors[i]
+            for k in range(size):
+                weight = habit[level, k]
                 for i in range(count):
-                    factors[i] += visits[np.uint64(who[i]), level]
-            for level in range(size):
-                for i in range(count):
-                    shares[i] = visits[np.uint64(who[i]), level] / factors[i]
-                for k in range(size):
-                    weight = habit[level, k]
-                    for i in range(count):
-                        sums[k, i] += shares[i] * weight
+                    sums[k, i] += shares[i] * weight
         for m in range(len(groups)):
             for i in range(count):
-                rows[i] = groups[m, np.uint64(who[i])]
-            _add(sums, effects, rows, count)
-            if m < len(echoes):
-                for i in range(count):
-                    factors[i], rows[i] = own[rows[i]], state[lag, np.uint64(at[i])]
+                rows[i] = groups[m, who[i]]
+            if m < len(echoes):  # an agent does not hear itself
                 for k in range(size):
                     for i in range(count):
-                        sums[k, i] -= factors[i] * echoes[m, rows[i], k]
-        factors[:] = -np.inf
-        for k in range(size):
-            for i in range(count):
-                factors[i] = max(factors[i], sums[k, i])
-        block = out[first : first + count]
-        for k in range(size):
-            for i in range(count):
-                block[i, k] = sums[k, i] - factors[i]
-    return out
+                        sums[k, i] -= own[rows[i]] * echoes[m, state[lag, who[i]], k]
+            _add(sums, effects, rows, count)
+        for i in range(count):
+            highest = -np.inf
+            for k in range(size):
+                highest = max(highest, sums[k, i])
+            for k in range(size):
+                block[i, k] = sums[k, i] - highest
 
 
 @sy.kernel
 def _add(sums: sy.Floats, table: sy.Floats, rows: Any, count: int) -> None:
+    """Add these rows of the table, and set them back to zero."""
     for k in range(len(sums)):
         for i in range(count):
             sums[k, i] += table[rows[i], k]
+    for i in range(count):
+        rows[i] = 0
 
 
 @sy.kernel

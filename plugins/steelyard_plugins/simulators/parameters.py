@@ -8,10 +8,9 @@ import numpy as np
 
 import steelyard as sy
 from steelyard_plugins.simulators.draws import Lookup
-from steelyard_plugins.simulators.evidence import Node
 from steelyard_plugins.simulators.learning import Learned
 from steelyard_plugins.simulators.network import lag
-from steelyard_plugins.simulators.nodes import Softmax, heard, level_counts
+from steelyard_plugins.simulators.nodes import Node, Softmax, heard, level_counts
 from steelyard_plugins.simulators.population import Population
 
 

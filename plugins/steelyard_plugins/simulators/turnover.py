@@ -7,7 +7,7 @@ import numpy as np
 import steelyard as sy
 from steelyard_plugins.simulators.control import ROUGH, controlled
 from steelyard_plugins.simulators.draws import Stream
-from steelyard_plugins.simulators.evidence import Node
+from steelyard_plugins.simulators.nodes import Node
 from steelyard_plugins.simulators.population import Population
 
 
@@ -26,7 +26,7 @@ def turn_over(now: Population, step: int, exits: Node | None, stream: Stream) ->
     if not (exits or count):
         return
     agents = np.flatnonzero(alive & now.spread(lives.certain < step, True))
-    chances = exits.chances(now.state, agents, agents) if exits else np.full((len(agents), 2), 0.5)
+    chances = exits.chances(now.state, agents) if exits else np.full((len(agents), 2), 0.5)
     uniform = stream.uniform(0, len(now), 2)[agents]
     groups = count.groups[now.psu[agents]] if count else np.full(len(agents), -1)
     hazards, held = chances[:, 0] * bool(exits), groups >= 0
