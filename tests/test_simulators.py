@@ -215,6 +215,17 @@ def test_logit_finds_the_mode_and_curvature_of_the_posterior():
     )
 
 
+def test_each_levels_own_covariance_is_exact_for_the_odds_in_a_table(monkeypatch):
+    monkeypatch.setattr(logit, "MOST_JOINT", 0)
+    counts = np.array([[9000, 600, 400], [500, 3000, 1500]])
+    rows, y = np.divmod(np.arange(6).repeat(counts.ravel()), 3)
+    posterior, _ = logit.fit(sparse.csr_array(np.eye(2)[rows]), y, np.zeros((len(y), 3)))
+    noise = np.random.default_rng(0).standard_normal((4000, 6))
+    odds = np.array([posterior.draw(own) @ [1, -1, 0] for own in noise])
+    assert odds.mean(axis=0) == pytest.approx(np.log(counts[:, 0] / counts[:, 1]), abs=0.01)
+    assert odds.var(axis=0) == pytest.approx((1 / counts[:, :2]).sum(axis=1), rel=0.07)
+
+
 def panel(step, count=3000, waves=4, seed=0):
     """`step(rng, rows)` gives the next wave's columns."""
     rng = np.random.default_rng(seed)
@@ -249,6 +260,42 @@ def test_the_true_probabilities_are_learned(options):
         arcs = {tuple(row) for row in result.diagnostics["network"].to_numpy()}
         own = {("x", "previous", "x"), ("y", "previous", "y")}
         assert arcs == own | {("s", "static", "x"), ("x", "current", "y")}
+
+
+def test_those_at_a_rare_level_among_many_stay_as_often_as_they_truly_do():
+    shares = 1 / np.arange(1, 41) / (1 / np.arange(1, 41)).sum()
+
+    def step(rng, rows):
+        stays = (rng.random(len(rows)) < 0.9) & (rows.t > 0)
+        return {"x": np.where(stays, rows.x, rng.choice(40, len(rows), p=shares))}
+
+    data = panel(step, 2000).query("t > 0")
+    result = simulate(data, ["x"], psu="psu", periods=4, replicates=10)
+    last = data.x[data.t == 3].to_numpy()
+    kept = chances(result, "x")[np.arange(2000), last]
+    assert kept.mean() == pytest.approx(0.9 + 0.1 * shares @ shares, abs=0.02)
+    assert kept[last >= 20].mean() == pytest.approx(0.9, abs=0.04)
+
+
+@pytest.mark.parametrize("nodes", ["logit", "table"])
+def test_evidence_on_learned_nodes_is_the_share_among_free_draws(nodes):
+    def step(rng, rows):
+        own = chained(rng, rows)
+        return own | {"z": own["x"] * flips(rng, 3 * own["y"] - 1.5) + flips(rng, rows.s - 1.0)}
+
+    data = panel(step, 4000, 3).query("t > 0")
+    frame = data[data.t == 2].assign(id=lambda d: d.id + 4000, x=0, y=1, z=0, s=1)
+    zeros = pd.DataFrame({"x": [0], "z": 2, "probability": 0})
+    options = {"frame": frame, "static": "s", "periods": 3, "replicates": 1, "messages": False}
+    options |= {"nodes": nodes, "tables": {"z": zeros}}
+    options["network"] = {"x": "s", "y": "x", "z": ["x", "y", "s"]}
+    drawn = simulate(data, list("xyz"), **options).replicate_frame(0)
+    for z in range(3):
+        told = simulate(data, list("xyz"), known=frame[["id"]].assign(t=3, z=z), **options)
+        expected = drawn.loc[drawn.z == z, ["x", "y"]].mean()
+        assert told.data[["p_x_1", "p_y_1"]].mean().tolist() == pytest.approx(
+            expected.tolist(), abs=0.05
+        )
 
 
 def test_a_joint_table_is_shrunk_towards_the_own_transitions():

@@ -14,8 +14,9 @@ import steelyard as sy
 from steelyard_plugins.simulators.draws import Lookup
 from steelyard_plugins.simulators.engine import Model
 from steelyard_plugins.simulators.evidence import Evidence
-from steelyard_plugins.simulators.learning import Grouping, Learned, Panel, learn
+from steelyard_plugins.simulators.learning import Learned, learn, learn_exits
 from steelyard_plugins.simulators.network import Parents, listed, ordered, parents_of
+from steelyard_plugins.simulators.panel import Grouping, Panel, usual_groupings
 
 _FEW_PAIRS = 100
 
@@ -92,10 +93,9 @@ class Agents:
             joint = self.nodes == "table"
             nodes = [
                 declared.get(v) or learn(panel, v, parents[v], joint, self.history, notes)
-                for v in range(count)
+                for v in sy.progress(range(count), "Learning how each variable changes")
             ]
-            past = list(range(count, len(problem.parents)))
-            exits = None if panel.survived.all() else learn(panel, None, past, False, False, notes)
+            exits = None if panel.survived.all() else learn_exits(panel)
         fewest = min(node.pairs for node in [*nodes, exits] if isinstance(node, Learned))
         if fewest < _FEW_PAIRS:
             notes.append(
@@ -113,24 +113,13 @@ class Agents:
         return nodes, exits
 
     def _groupings(self, problem: sy.SimulationProblem) -> list[Grouping]:
-        history, count = problem.history, len(problem.variables)
-        if not isinstance(self.messages, bool):
-            found = list(map(Grouping, listed(self.messages), problem.groups, history.groups))
-            for own in (own for own in found if (own.rows < 0).all()):
-                raise sy.SteelyardError(
-                    f"the history has no values of {own.name}, so its messages cannot be learned"
-                )
-            return found
-        found = []
-        if self.messages and len(problem.area) > 1 and (history.psu >= 0).any():
-            found.append(Grouping("PSU", problem.psu, history.psu))
-        if self.messages and problem.static:
-            static = np.hstack([problem.values[count:], history.values[count:]])
-            cells = np.zeros(static.shape[1], dtype=np.int64)
-            for row in static:
-                cells = pd.factorize(cells * 256 + row)[0]
-            cells[(static == problem.BLANK).any(axis=0)] = -1
-            found.append(Grouping("*".join(problem.static), *np.split(cells, [len(problem)])))
+        if isinstance(self.messages, bool):
+            return usual_groupings(problem) if self.messages else []
+        found = list(map(Grouping, listed(self.messages), problem.groups, problem.history.groups))
+        if blank := [own.name for own in found if (own.rows < 0).all()]:
+            raise sy.SteelyardError(
+                f"the history has no values of {blank[0]}, so its messages cannot be learned"
+            )
         return found
 
 
@@ -152,7 +141,7 @@ def _described(panel: Panel, model: Model, parents: Parents) -> dict[str, Any]:
     for name, node in [*((names[v], model.nodes[v]) for v in model.order), ("alive", model.exits)]:
         if isinstance(node, Learned):
             kind = "logit" if node.counts is None else "table"
-            heard = ", ".join(own.name for own in panel.groupings if node.rows[2])
+            heard = ", ".join(own.name for own in panel.groupings if node.rows.messages)
             rows.append((name, kind, node.pairs, heard, node.psu_sd, node.drift_sd))
         elif node:
             rows.append((name, "declared", 0, "", 0.0, 0.0))

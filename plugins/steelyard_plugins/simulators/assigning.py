@@ -44,8 +44,10 @@ def assigned(
     moves = np.maximum(counts - totals, 0).sum(axis=1) * (short < 0)
     # A path adds at most one agent to each level.
     room = (size - 1) * (np.diff(starts) + size * moves).max(initial=0)
-    heaps = _Heaps(*np.empty((2, size, size), np.int64), np.empty(room), np.empty(room, np.int32))
-    paths = _Paths(np.empty(size), *np.empty((2, size), np.int64), np.empty(size, bool))
+    firsts, lengths = np.empty((2, size, size), np.int64)
+    parents, movers = np.empty((2, size), np.int64)
+    heaps = _Heaps(firsts, lengths, np.empty(room), np.empty(room, np.int32))
+    paths = _Paths(np.empty(size), parents, movers, np.empty(size, bool))
     _settle(scores, starts, totals, prices, counts, moves, heaps, paths, levels, short)
     return levels, short
 

@@ -106,7 +106,7 @@ def _matters(v: int, later: list[int], parents: Parents, told: sy.Flags) -> sy.F
     linked = np.zeros_like(needed)  # unknown, and tied to v through nodes that matter
     linked[v] = ~told[v]
     matters, before = np.zeros_like(needed), -1
-    while before < (before := np.count_nonzero(matters)):
+    while before < (before := int(matters.sum())):
         for u, family in families.items():
             matters[u] |= needed[u] & linked[family].any(axis=0)
             linked[family] |= matters[u] & ~told[family]

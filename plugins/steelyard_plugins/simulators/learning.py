@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple
 
 import attrs
 import numpy as np
@@ -13,83 +11,25 @@ import numpy as np
 import steelyard as sy
 from steelyard_plugins.simulators import logit
 from steelyard_plugins.simulators.draws import Codes
-from steelyard_plugins.simulators.network import lag
-from steelyard_plugins.simulators.nodes import habits, heard, level_counts
+from steelyard_plugins.simulators.nodes import level_counts
+from steelyard_plugins.simulators.panel import Panel
+from steelyard_plugins.simulators.shocks import drift_sd, psu_sd
 
-_MOST_PAIRS = 250_000
-_MOST_WEIGHTS = 100_000
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+_MOST_COVARIANCES = 30_000_000  # a node's levels times the square of its features
 _MOST_CELLS = 1_000_000
 _PSEUDO_COUNTS = 5
-_LEAST_DRIFT = 0.25
+_Terms = list[tuple[int, int, int]]  # as those of `Factors`
 
 
-@attrs.frozen(eq=False)
-class Grouping:
-    """Those who hear each other. -1 is in no group."""
+class Rows(NamedTuple):
+    """How many rows of a posterior go to each part. The waves' effects have the rest."""
 
-    name: str
-    households: sy.Integers
-    rows: sy.Integers  # of the history
-
-
-@attrs.frozen(slots=False, eq=False)
-class Panel:
-    """The pairs of waves to learn from."""
-
-    problem: sy.SimulationProblem
-    groupings: Sequence[Grouping]
-
-    @cached_property
-    def before(self) -> sy.Integers:
-        """Each pair's first row."""
-        pairs = self.problem.history.pairs
-        if len(pairs) <= _MOST_PAIRS:
-            return pairs
-        return pairs[np.sort(np.random.default_rng(0).permutation(len(pairs))[:_MOST_PAIRS])]
-
-    @cached_property
-    def survived(self) -> sy.Flags:
-        return self.problem.history.alive[self.before + 1]
-
-    @cached_property
-    def state(self) -> Codes:
-        """`problem.parents` by pairs."""
-        history, count = self.problem.history, len(self.problem.variables)
-        now = np.where(self.survived, history.values[:count, self.before + 1], self.problem.BLANK)
-        static = [self._filled(row)[self.before] for row in history.values[count:]]
-        return np.array([*now, *static, *history.values[:count, self.before]], dtype=np.uint8)
-
-    def _filled(self, values: Codes) -> Codes:
-        """A blank takes its household's last value before it, or else its first after it."""
-        household, rows = self.problem.history.household, np.arange(len(values))
-        for way in (slice(None), slice(None, None, -1)):
-            last = np.maximum.accumulate(np.where(values[way] != self.problem.BLANK, rows, 0))
-            values = np.where(
-                household[way][last] == household[way], values[way][last], values[way]
-            )
-            values = values[way]
-        return values
-
-    def habits(self, v: int, before: sy.Integers) -> sy.Floats:
-        history = self.problem.history
-        firsts = np.searchsorted(history.household, history.household[before])
-        sums = (
-            np.append(0, np.cumsum(history.values[v] == k)) for k in range(self.problem.sizes[v])
-        )
-        return habits(np.column_stack([own[before + 1] - own[firsts] for own in sums]))
-
-    def messages(self, v: int, grouping: Grouping, before: sy.Integers) -> sy.Floats:
-        history, size = self.problem.history, self.problem.sizes[v]
-        values, waves = history.values[v], int(history.wave.max()) + 1
-        seen = (values != self.problem.BLANK) & history.alive
-        overall = level_counts(history.wave[seen], values[seen], waves, size)
-        overall = overall / np.maximum(overall.sum(axis=1, keepdims=True), 1)
-        keys, cells = np.unique(grouping.rows * np.int64(waves) + history.wave, return_inverse=True)
-        counts = level_counts(cells[seen], values[seen], len(keys), size)
-        whole, own = heard(counts, overall[keys % waves])
-        found = whole[cells[before]]
-        found[np.arange(len(before)), values[before]] -= own[cells[before]]
-        return found * (grouping.rows[before, None] >= 0)
+    tables: int
+    habits: int
+    messages: int
 
 
 @attrs.frozen(eq=False)
@@ -97,8 +37,8 @@ class Learned:
     """A node's parameters, as distributions to draw from."""
 
     terms: sy.Integers
-    posterior: logit.Posterior  # the parents' tables, then habits, messages and waves
-    rows: tuple[int, int, int]  # of the posterior: for the tables, for habits, for messages
+    posterior: logit.Posterior
+    rows: Rows
     counts: sy.Floats | None  # the Dirichlet distributions of a joint table
     zeros: sy.Floats  # a table of 0, and minus infinity where the user declared a zero
     psu_sd: float
@@ -117,115 +57,186 @@ class Learned:
         return tuple(map(np.ascontiguousarray, parts))
 
 
-def learn(
-    panel: Panel, v: int | None, parents: list[int], joint: bool, history: bool, notes: list[str]
-) -> Learned:
-    """The node of a variable, or with None that of being alive."""
-    from scipy.sparse import csr_array, hstack
+@attrs.frozen(eq=False)
+class _Lesson:
+    """The pairs that one node learns from."""
 
+    panel: Panel
+    name: str
+    size: int
+    used: sy.Integers  # among the panel's pairs
+    outcomes: Codes
+
+    @classmethod
+    def of(cls, panel: Panel, name: str, size: int, outcomes: Codes, parents: list[int]) -> _Lesson:
+        whole = (np.vstack([outcomes, panel.state[parents]]) != panel.problem.BLANK).all(axis=0)
+        return cls(panel, name, size, np.arange(len(whole)), outcomes).only(whole)
+
+    def only(self, kept: sy.Flags) -> _Lesson:
+        if not kept.any():
+            raise sy.SteelyardError(
+                f"no household has {self.name} and its parents in two waves in a row, so nothing "
+                "shows how it changes; add a wave, declare its probabilities under tables, or use "
+                "carry-forward"
+            )
+        return attrs.evolve(self, used=self.used[kept], outcomes=self.outcomes[kept])
+
+    @property
+    def before(self) -> sy.Integers:
+        return self.panel.before[self.used]
+
+    def cells(self, parents: list[int]) -> sy.Integers:
+        """Each pair's row in a joint table of these parents."""
+        cells = np.zeros(len(self.used), dtype=np.int64)
+        for parent in parents:
+            cells = cells * self.panel.sizes[parent] + self.panel.state[parent, self.used]
+        return cells
+
+    def counts(self, parents: list[int]) -> sy.Integers:
+        rows = math.prod(self.panel.sizes[parent] for parent in parents)
+        return level_counts(self.cells(parents), self.outcomes, rows, self.size)
+
+
+@attrs.frozen(eq=False)
+class _Tables:
+    """How a node depends on its parents."""
+
+    terms: _Terms
+    indicators: csr_array  # pairs by the rows that are fitted as weights
+    offsets: sy.Floats  # pairs by levels: the scores before any fit
+    counts: sy.Floats | None = None
+
+    @property
+    def width(self) -> int:
+        return int(self.indicators.shape[1])
+
+
+def learn(
+    panel: Panel, v: int, parents: list[int], joint: bool, history: bool, notes: list[str]
+) -> Learned:
+    """A variable's node. Its own previous value is the first of its parents."""
     problem = panel.problem
-    name, size = ("alive", 2) if v is None else (problem.variables[v], problem.sizes[v])
-    sizes = [*problem.sizes, *problem.sizes[: len(problem.variables)]]
-    outcomes = panel.survived.astype(np.uint8) if v is None else panel.state[v]
-    used = np.flatnonzero(
-        (np.vstack([outcomes, panel.state[parents]]) != problem.BLANK).all(axis=0)
-    )
-    zeros, closed = np.zeros((1, size)), []
-    if v is not None and v in problem.tables:
-        closed = list(problem.tables[v].parents)
-        zeros = np.where(problem.tables[v].table == 0, -np.inf, 0).reshape(-1, size)
-        if np.isinf(zeros).all(axis=1).any():
-            raise sy.SteelyardError(f"the table for {name} has a row of nothing but zeros")
-    offsets = zeros[_cells(panel.state[:, used], closed, sizes)]
-    possible = offsets[np.arange(len(used)), outcomes[used]] == 0
+    lesson = _Lesson.of(panel, problem.variables[v], problem.sizes[v], panel.state[v], parents)
+    zeros, ruling = np.zeros((1, lesson.size)), []
+    if declared := problem.tables.get(v):
+        zeros = np.where(declared.table == 0, -np.inf, 0).reshape(-1, lesson.size)
+        ruling = list(declared.parents)
+        lesson = _possible(lesson, zeros, ruling, notes)
+    tables = _joint(lesson, parents) if joint else _additive(lesson, parents)
+    if declared:
+        first = tables.width if tables.counts is None else len(tables.counts)
+        terms = tables.terms + _terms(ruling, panel.sizes, first)
+        offsets = tables.offsets + zeros[lesson.cells(ruling)]
+        tables = attrs.evolve(tables, terms=terms, offsets=offsets)
+    rows = Rows(tables.width, lesson.size * history, lesson.size * len(panel.groupings))
+    _check_size(lesson, sum(rows))
+    habits = [panel.habits(v, lesson.before)] if history else []
+    messages = [panel.messages(v, grouping, lesson.before) for grouping in panel.groupings]
+    centres = np.zeros((0, lesson.size)) if joint else _centres(lesson, parents[0], habits, rows)
+    return _fitted(lesson, tables, [*habits, *messages], rows, centres, zeros)
+
+
+def learn_exits(panel: Panel) -> Learned:
+    """The node of being alive, which depends on the static columns and the last values."""
+    past = list(range(len(panel.problem.variables), len(panel.sizes)))
+    lesson = _Lesson.of(panel, "alive", 2, panel.survived.astype(np.uint8), past)
+    tables = _additive(lesson, past)
+    _check_size(lesson, tables.width)
+    return _fitted(lesson, tables, [], Rows(tables.width, 0, 0), np.zeros((0, 2)), np.zeros((1, 2)))
+
+
+def _possible(lesson: _Lesson, zeros: sy.Floats, ruling: list[int], notes: list[str]) -> _Lesson:
+    if np.isinf(zeros).all(axis=1).any():
+        raise sy.SteelyardError(f"the table for {lesson.name} has a row of nothing but zeros")
+    possible = zeros[lesson.cells(ruling), lesson.outcomes] == 0
     if odd := np.count_nonzero(~possible):
         notes.append(
-            f"the history has {odd:,} move{'s' * int(odd > 1)} of {name} that its table rules out, "
-            "and that nothing was learned from"
+            f"the history has {odd:,} move{'s' * int(odd > 1)} of {lesson.name} that its table "
+            "rules out, and that nothing was learned from"
         )
-    used, offsets = used[possible], offsets[possible]
-    if not len(used):
+    return lesson.only(possible)
+
+
+def _centres(lesson: _Lesson, lag: int, habits: list[sy.Floats], rows: Rows) -> sy.Floats:
+    """The smallest weights that give every level the pooled odds ratio of being kept.
+
+    Priors centred on zero would make those at a rare level far too likely to leave it.
+    """
+    moves = lesson.counts([lag])
+    shares, stayers = moves.sum(axis=0) / moves.sum(), moves.diagonal()
+    movers = moves.sum(axis=1) - stayers
+    staying = math.log((stayers @ (1 - shares) + 0.5) / (movers @ shares + 0.5))
+    # The last value counts in its table, and again as a share of the habits.
+    share = sum(np.take_along_axis(own, lesson.cells([lag])[:, None], 1).mean() for own in habits)
+    shape = rows.tables + rows.habits, lesson.size
+    return (np.eye(*shape, -1) + share * np.eye(*shape, -rows.tables)) * staying / (1 + share**2)
+
+
+def _additive(lesson: _Lesson, parents: list[int]) -> _Tables:
+    """A constant, and then a table for each parent."""
+    from scipy.sparse import csr_array
+
+    count = len(lesson.used)
+    *firsts, width = np.cumsum([1, *(lesson.panel.sizes[p] for p in parents)]).tolist()
+    terms = [(0, 0, 0), *((p, 1, first) for p, first in zip(parents, firsts, strict=True))]
+    cells = np.column_stack([lesson.cells([p]) * stride + first for p, stride, first in terms])
+    starts = np.arange(count + 1) * len(terms)
+    indicators = csr_array((np.ones(cells.size), cells.ravel(), starts), (count, width))
+    return _Tables(terms, indicators, np.zeros((count, lesson.size)))
+
+
+def _joint(lesson: _Lesson, parents: list[int]) -> _Tables:
+    """One table of counts, with each row shrunk towards the variable's own transitions."""
+    from scipy.sparse import csr_array
+
+    size, sizes = lesson.size, lesson.panel.sizes
+    if (cells := size * math.prod(sizes[parent] for parent in parents)) > _MOST_CELLS:
         raise sy.SteelyardError(
-            f"no household has {name} and its parents in two waves in a row, so nothing shows how "
-            "it changes; add a wave, declare its probabilities under tables, or use carry-forward"
+            f"the table of {lesson.name} would have {cells:,} cells, and the limit "
+            f'is {_MOST_CELLS:,}; use network = "learn", or nodes = "logit"'
         )
-    state, outcomes, before = panel.state[:, used], outcomes[used], panel.before[used]
-    if joint:
-        assert v is not None
-        counts = _dirichlet(problem, v, state, parents, sizes)
-        offsets = offsets + np.log(counts)[_cells(state, parents, sizes)]
-        terms, first, parts = _joint(parents, sizes, 0), len(counts), []
-    else:
-        counts, firsts = None, np.cumsum([1, *(sizes[p] for p in parents)]).tolist()
-        terms = [(0, 0, 0), *((p, 1, at) for p, at in zip(parents, firsts, strict=False))]
-        first = firsts[-1]
-        cells = np.column_stack([state[p] * np.int64(stride) + at for p, stride, at in terms])
-        starts = np.arange(len(used) + 1) * len(terms)
-        parts = [csr_array((np.ones(cells.size), cells.ravel(), starts), (len(used), first))]
-    habit = [panel.habits(v, before)] if history and v is not None else []
-    messages = [] if v is None else [panel.messages(v, own, before) for own in panel.groupings]
-    wave = np.unique(problem.history.wave[before], return_inverse=True)[1]
-    rows = 0 if joint else first, size * len(habit), size * len(messages)
-    if (count := (sum(rows) + int(wave.max()) + 1) * size) > _MOST_WEIGHTS:
-        raise sy.SteelyardError(
-            f"{name} would have {count:,} parameters, and the limit is {_MOST_WEIGHTS:,}; merge "
-            "levels, give it fewer parents in network, or do without messages"
-        )
-    waves = np.eye(wave.max() + 1)[wave] - np.bincount(wave) / len(wave)
-    x = hstack([*parts, *map(csr_array, [*habit, *messages, waves])], format="csr")
-    posterior, chances = logit.fit(x, outcomes, offsets)
-    psu_sd = _psu_sd(problem.history.psu[before], outcomes, chances)
-    terms += _joint(closed, sizes, first) if v in problem.tables else []
-    drift = _drift(posterior, waves.shape[1])
-    return Learned(np.array(terms), posterior, rows, counts, zeros, psu_sd, drift, len(used))
+    own = lesson.counts(parents[:1]) + 1 / size
+    prior = (own / own.sum(axis=1, keepdims=True)).repeat(cells // size**2, axis=0)
+    counts = lesson.counts(parents) + _PSEUDO_COUNTS * prior
+    offsets = np.log(counts)[lesson.cells(parents)]
+    return _Tables(_terms(parents, sizes, 0), csr_array((len(offsets), 0)), offsets, counts)
 
 
-def _cells(state: Codes, parents: list[int], sizes: list[int]) -> sy.Integers:
-    cells = np.zeros(state.shape[1], dtype=np.int64)
-    for parent in parents:
-        cells = cells * sizes[parent] + state[parent]
-    return cells
-
-
-def _joint(parents: list[int], sizes: list[int], first: int) -> list[tuple[int, int, int]]:
+def _terms(parents: list[int], sizes: list[int], first: int) -> _Terms:
+    """Those of a joint table that starts at this row."""
     strides = [math.prod(sizes[p] for p in parents[k + 1 :]) for k in range(len(parents))]
     return [*((p, stride, -1) for p, stride in zip(parents, strides, strict=True)), (0, 0, first)]
 
 
-def _dirichlet(
-    problem: sy.SimulationProblem, v: int, state: Codes, parents: list[int], sizes: list[int]
-) -> sy.Floats:
-    """Each row's counts, shrunk towards the variable's own transitions. Its lag is first."""
-    size, count = sizes[v], math.prod(sizes[parent] for parent in parents)
-    if count * size > _MOST_CELLS:
+def _check_size(lesson: _Lesson, features: int) -> None:
+    features += len(np.unique(lesson.panel.problem.history.wave[lesson.before]))
+    if features > (most := math.isqrt(_MOST_COVARIANCES // lesson.size)):
         raise sy.SteelyardError(
-            f"the table of {problem.variables[v]} would have {count * size:,} cells, and the limit "
-            f'is {_MOST_CELLS:,}; use network = "learn", or nodes = "logit"'
+            f"{lesson.name} would have {features:,} parameters for each of its {lesson.size} "
+            f"levels, and the limit is {most:,}; merge levels, give it fewer parents in network, "
+            "or do without messages"
         )
-    own = level_counts(state[lag(problem, v)], state[v], size, size) + 1 / size
-    prior = (own / own.sum(axis=1, keepdims=True)).repeat(count // size, axis=0)
-    return (
-        level_counts(_cells(state, parents, sizes), state[v], count, size) + _PSEUDO_COUNTS * prior
-    )
 
 
-def _psu_sd(psu: sy.Integers, outcomes: Codes, chances: sy.Floats) -> float:
-    """The PSUs' residuals beyond what chance explains, by the method of moments."""
-    from scipy.sparse import csr_array
+def _fitted(
+    lesson: _Lesson,
+    tables: _Tables,
+    shares: list[sy.Floats],
+    rows: Rows,
+    centres: sy.Floats,
+    zeros: sy.Floats,
+) -> Learned:
+    """`centres` are the prior means of the first weights; the others' are zero."""
+    from scipy.sparse import csr_array, hstack
 
-    size, rows = chances.shape[1], np.flatnonzero(psu >= 0)
-    shape = int(psu.max()) + 2, len(psu)
-    members = csr_array((np.ones(len(rows)), (psu[rows], rows)), shape)
-    residuals = members @ (np.eye(size)[outcomes] - chances)
-    spread: Any = np.stack([-(members @ (chances * row[:, None])) for row in chances.T], axis=1)
-    spread[:, range(size), range(size)] += members @ chances
-    excess = (residuals**2).sum() - np.einsum("gkk", spread).sum()
-    variance = max(excess, 0) / max((spread**2).sum(), 1e-300)
-    return math.sqrt(variance)
-
-
-def _drift(posterior: logit.Posterior, waves: int) -> float:
-    """The spread of the waves' own effects, on top of what a few waves are too few to show."""
-    own = posterior.mean[-waves:]
-    freedom = (waves - 1) * (own.shape[1] - 1)
-    return math.sqrt(_LEAST_DRIFT**2 + ((own**2).sum() / freedom if freedom else 0))
+    history = lesson.panel.problem.history
+    wave = np.unique(history.wave[lesson.before], return_inverse=True)[1]
+    waves = np.eye(wave.max() + 1)[wave] - np.bincount(wave) / len(wave)
+    x = hstack([tables.indicators, *map(csr_array, [*shares, waves])], format="csr")
+    offsets = tables.offsets + x[:, : len(centres)] @ centres
+    posterior, chances = logit.fit(x, lesson.outcomes, offsets)
+    posterior = logit.recentred(posterior, x, lesson.outcomes, offsets, chances)
+    posterior.mean[: len(centres)] += centres
+    shock = psu_sd(history.psu[lesson.before], lesson.outcomes, chances)
+    drift, terms = drift_sd(posterior.mean[sum(rows) :]), np.array(tables.terms)
+    return Learned(terms, posterior, rows, tables.counts, zeros, shock, drift, len(lesson.used))

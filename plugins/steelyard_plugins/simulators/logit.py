@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 MOST_JOINT = 4000  # weights, for the whole covariance; beyond them, each level's stands alone
+_DRAWS = 24
 _ROOM = 1 << 20  # numbers in one dense piece of the design
 
 
@@ -31,27 +32,53 @@ class Posterior:
 
 
 def fit(x: csr_array, outcomes: sy.Integers, offsets: sy.Floats) -> tuple[Posterior, sy.Floats]:
-    """Also the fitted probabilities. An offset of minus infinity rules a level out."""
+    """At the mode; also the fitted probabilities. An offset of minus infinity rules a level out."""
+    weights, chances = _mode(x, outcomes, offsets, None)
+    roots = _joint_root if weights.size <= MOST_JOINT else _roots_by_level
+    return Posterior(weights, roots(x, chances)), chances
+
+
+def recentred(
+    posterior: Posterior,
+    x: csr_array,
+    outcomes: sy.Integers,
+    offsets: sy.Floats,
+    chances: sy.Floats,
+) -> Posterior:
+    """Move the mean so that draws fit the outcomes on average, as those of the true posterior do.
+
+    Noise of variance v around the mode multiplies a rare outcome's chance by exp(v / 2).
+    """
+    rng, variances = np.random.default_rng(0), np.zeros(chances.shape)
+    for noise in rng.standard_normal((_DRAWS, posterior.mean.size)):
+        errors = x @ (posterior.draw(noise) - posterior.mean)
+        variances += (errors - np.einsum("ik,ik->i", errors, chances)[:, None]) ** 2 / _DRAWS
+    return Posterior(_mode(x, outcomes, offsets + variances / 2, posterior)[0], posterior.roots)
+
+
+def _mode(
+    x: csr_array, outcomes: sy.Integers, offsets: sy.Floats, near: Posterior | None
+) -> tuple[sy.Floats, sy.Floats]:
     from scipy.special import log_softmax
 
-    rows, size = np.arange(len(outcomes)), offsets.shape[1]
+    rows = np.arange(len(outcomes))
 
     def evaluated(weights: sy.Floats) -> tuple[float, sy.Floats]:
         logs = log_softmax(x @ weights + offsets, axis=1)
         return (weights**2).sum() / 2 - logs[rows, outcomes].sum(), np.exp(logs)
 
-    weights = np.zeros((x.shape[1], size))
-    (loss, chances), guided = evaluated(weights), np.inf
+    weights = near.mean if near else np.zeros((x.shape[1], offsets.shape[1]))
+    loss, chances = evaluated(weights)
+    guide, guided = near.roots if near else _roots_by_level(x, chances), loss
     for _ in range(100):
-        if loss < 0.95 * guided:  # the guide is costly, and an older one serves
+        if loss < 0.9 * guided:  # the guide is costly, and an older one serves
             guide, guided = _roots_by_level(x, chances), loss
         residuals = chances.copy()
         residuals[rows, outcomes] -= 1
         gradient = x.T @ residuals + weights
         step = _newton_step(x, chances, gradient, guide)
         if (gain := (step * gradient).sum()) < 1e-6:
-            roots = _joint_root if weights.size <= MOST_JOINT else _roots_by_level
-            return Posterior(weights, roots(x, chances)), chances
+            return weights, chances
         while (tried := evaluated(weights - step))[0] > loss - 1e-4 * gain and gain > 1e-9:
             step, gain = step / 2, gain / 2
         weights, (loss, chances) = weights - step, tried
@@ -61,7 +88,7 @@ def fit(x: csr_array, outcomes: sy.Integers, offsets: sy.Floats) -> tuple[Poster
 def _newton_step(
     x: csr_array, chances: sy.Floats, gradient: sy.Floats, guide: sy.Floats
 ) -> sy.Floats:
-    """By conjugate gradients, which never form the Hessian."""
+    """By conjugate gradients. `guide` holds the roots of something like the inverse Hessian."""
     from scipy.sparse.linalg import LinearOperator, cg
 
     shape, transposed = gradient.shape, x.T
@@ -72,7 +99,7 @@ def _newton_step(
         return transposed @ (changes * chances) + weights
 
     def guided(weights: sy.Floats) -> sy.Floats:
-        found = (guide @ (guide.mT @ weights.T[:, :, None]))[:, :, 0].T
+        found = (guide @ (guide.mT @ weights.T.reshape(len(guide), -1, 1))).reshape(shape[::-1]).T
         return found - found.mean(axis=1, keepdims=True)  # at the mode, a row adds up to zero
 
     def operator(function: Callable[[sy.Floats], sy.Floats]) -> LinearOperator:

@@ -49,8 +49,14 @@ class Softmax:
     def chances(self, state: Codes, agents: sy.Integers) -> sy.Floats:
         size = self.weights.shape[1]
         found = np.empty((len(agents), size))
-        room = np.empty((size, _BLOCK)), np.empty(_BLOCK, np.uint32), *np.empty((2, _BLOCK))
-        _scores(state, agents.view(np.uint64), *attrs.astuple(self, recurse=False), *room, found)
+        room = (
+            np.empty((size, _BLOCK)),
+            np.empty(_BLOCK, np.uint32),
+            np.empty(_BLOCK),
+            np.empty(_BLOCK),
+        )
+        own: Any = *attrs.astuple(self, recurse=False), *room, found
+        _scores(state, agents.astype(np.uint64), *own)
         _scale(np.exp(found, out=found))
         return found
 
