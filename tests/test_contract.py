@@ -161,6 +161,7 @@ def test_new_packages_work_once_installed(cli, tmp_path):
         return done.stdout
 
     assert cli("new calibrator my-power").exit_code == cli("new sampler shuffled").exit_code == 0
+    run("uv", "build", "--sdist", "--out-dir", "dist", ROOT)
     run("uv", "venv", "--python", sys.executable, "env")
     scripts = Path(sysconfig.get_path("scripts", "venv", {"base": tmp_path / "env"}))
     run(
@@ -169,7 +170,7 @@ def test_new_packages_work_once_installed(cli, tmp_path):
         "install",
         "--python",
         scripts / "python",
-        ROOT,
+        *Path("dist").glob("*.tar.gz"),
         "./my-power",
         "./shuffled",
         "pytest",
