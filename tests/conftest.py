@@ -1,3 +1,4 @@
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,8 @@ SHARED = ROOT.parent / "shared"
 needs_shared = pytest.mark.skipif(
     not SHARED.exists(), reason="needs the reference cases in ../shared, which cannot be shipped"
 )
+RSCRIPT = shutil.which("Rscript", path=ROOT / "benchmarks/.peers/conda/bin")
+needs_r = pytest.mark.skipif(not RSCRIPT, reason="needs R survey, which benchmarks/run.py installs")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")

@@ -1,13 +1,15 @@
 """R survey's answers on a two-stage sample of the ACS households; `data/r_answers.R` makes them."""
 
+import io
 import json
+import subprocess
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import steelyard as sy
-from conftest import DATA
+from conftest import DATA, ROOT, RSCRIPT, needs_r
 
 CASES = json.loads((DATA / "r_answers.json").read_text())["cases"]
 KEYS = ["statistic", "variable", "level", "tenure"]
@@ -103,3 +105,16 @@ def test_supplied_replicate_weights_some_negative_are_calibrated_again(kind, opt
     assert (made < 0).any(axis=None)
     found = sy.estimate(survey, mean="income", **options)
     assert figures(found.data) == pytest.approx(MORE[f"{kind}-{method}"], rel=1e-8)
+
+
+@needs_r
+def test_the_page_for_users_of_r_gives_the_same_figures_in_both(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    page, names = (ROOT / "docs/from-r-survey.md").read_text(encoding="utf-8"), {}
+    in_r, in_python = (page.split(f"```{word}\n")[1].split("```")[0] for word in ("r", "python"))
+    exec(in_python, names)
+    code = in_r.replace("\n", " ; ") + "write.csv(incomes)"
+    printed = subprocess.run([RSCRIPT, "-e", code], capture_output=True, text=True, check=True)
+    theirs = pd.read_csv(io.StringIO(printed.stdout), index_col="head_age")
+    ours = names["incomes"].set_index("head_age").loc[theirs.index]
+    assert ours[["estimate", "se"]].to_numpy() == pytest.approx(theirs[["income", "se"]].to_numpy())

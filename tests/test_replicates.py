@@ -1,6 +1,5 @@
 """Replicate weights: their variance, their export, and those that come with a file."""
 
-import shutil
 import subprocess
 
 import numpy as np
@@ -8,9 +7,7 @@ import pandas as pd
 import pytest
 
 import steelyard as sy
-from conftest import DATA, ROOT
-
-RSCRIPT = shutil.which("Rscript", path=ROOT / "benchmarks/.peers/conda/bin")
+from conftest import DATA, ROOT, RSCRIPT, needs_r
 
 
 @pytest.fixture
@@ -79,7 +76,7 @@ def test_exported_weights_meet_the_targets_and_give_the_same_errors(
     ) == pytest.approx(wanted)
 
 
-@pytest.mark.skipif(not RSCRIPT, reason="needs R survey, which benchmarks/run.py installs")
+@needs_r
 @pytest.mark.parametrize(("variance", "options"), KINDS)
 def test_r_survey_gets_the_same_errors_from_the_manuals_recipe(
     paired, targets, tmp_path, variance, options
