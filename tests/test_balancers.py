@@ -362,3 +362,47 @@ def test_fewest_changes_on_the_philippines():
     assert np.count_nonzero(found != table) <= 49
     assert (found * table >= 0).all(axis=None) and not found[table == 0].any(axis=None)
     assert found.sum(axis=0).equals(found.sum(axis=1))
+
+
+def pairs_of(table):
+    return {(0, 1): table.sum(2), (1, 2): table.sum(0), (0, 2): table.sum(1)}
+
+
+@pytest.mark.parametrize("seed", [15, 20, 33, 66, 91, 105])
+@pytest.mark.parametrize("method", ["ras", "least-squares"])
+def test_three_way_tables_whose_cells_span_ten_powers(method, seed):
+    rng = np.random.default_rng(seed)
+    shape, zeros, minus = rng.integers(2, 7, 3), rng.choice([0, 0.2, 0.4]), rng.choice([0, 0.1])
+    signs = rng.choice([0, -1, 1], shape, p=[zeros, minus, 1 - zeros - minus])
+    prior = signs * rng.lognormal(0, 5, shape)
+    later = prior * rng.lognormal(0, 1, shape)
+    found = sy.balance(prior, targets=pairs_of(later), method=method).data
+    for axis in range(3):
+        assert np.all(np.abs((found - later).sum(axis)) <= 2e-9 * np.abs(found).sum(axis))
+    if method == "ras":  # the closest table in entropy is the one that is a product of factors
+        places = np.argwhere(prior)
+        pairs = [np.unique(np.delete(places, k, 1), axis=0, return_inverse=True) for k in range(3)]
+        factors = np.hstack([np.eye(len(own))[ids.ravel()] for own, ids in pairs])
+        logs = (signs * np.log(np.abs(found) + (prior == 0)))[prior != 0]
+        logs -= (signs * np.log(np.abs(prior) + (prior == 0)))[prior != 0]
+        assert factors @ np.linalg.lstsq(factors, logs)[0] == pytest.approx(logs, abs=1e-6)
+
+
+def test_two_margins_in_conflict_are_named_in_a_table_of_any_size():
+    prior = np.ones((50, 50, 50))
+    targets = pairs_of(prior)
+    prior[0, 0, 1:] = prior[1:, 0, 0] = 0
+    targets[0, 1][:2, :2] += [[7, -7], [-7, 7]]
+    with pytest.raises(sy.SteelyardError, match=r"0\*0 must add up to 57, .* shortfall of 7;"):
+        sy.balance(prior, targets=targets)
+
+
+@pytest.mark.parametrize("link", [1, 1e-5])
+def test_least_squares_on_a_large_matrix_is_row_plus_column_effects(link):
+    """Weakly linked regions defeat conjugate gradients, so the equations are factored."""
+    rng = np.random.default_rng(0)
+    apart = np.abs(np.arange(300)[:, None] - np.arange(280))
+    prior = rng.lognormal(0, 1, apart.shape) * np.where(apart < 25 * link + 2, 1, link)
+    later = prior * rng.uniform(0.99, 1.01, prior.shape)
+    ratios = sy.balance(prior, targets=margins(later), method="least-squares").data / prior
+    assert ratios == pytest.approx(ratios[:, :1] + ratios[0] - ratios[0, 0], abs=1e-9)

@@ -32,7 +32,6 @@ from .options import Columns as Columns, Source as Source, option as option
 from .parallel.loop import blocks as blocks
 from .registry import Method as Method, hookimpl as hookimpl, load_plugin as load_plugin
 from .results import Result as Result
-from .steps.balance.grid import Margin as Margin
 from .steps.balance.problem import Balanced as Balanced, BalancingProblem as BalancingProblem
 from .steps.calibrate.newton import Solution as Solution, solve as solve
 from .steps.calibrate.problem import (

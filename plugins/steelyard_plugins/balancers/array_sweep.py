@@ -1,6 +1,5 @@
 """The sweep over the margins of an N-way array."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -19,25 +18,20 @@ class ArraySweep:
         self.start = np.zeros(len(self.ids))
         self._cells = np.empty(len(problem.cells))
 
-    @staticmethod
-    def suits(problem: sy.BalancingProblem) -> bool:
-        grid = problem.grid
-        return bool(grid and grid.indices is None) and not problem.start.taken.any()
-
     def __call__(self, multipliers: sy.Floats, last: bool) -> Swept:
         problem, grid = self._problem, self._grid
         multipliers, miss = multipliers.copy(), 0.0
-        factors, pending, source = np.exp(multipliers), grid.margins, problem.cells
-        for margin in grid.margins:
+        factors, pending, source = np.exp(multipliers), slice(None), problem.cells
+        for k, margin in enumerate(grid.margins):
             sums = np.zeros(margin.ids.shape)
             self._apply(factors, pending, source, margin.group, sums)
-            first, last = margin.ids[0, 0], margin.ids[-1, -1] + 1
+            first, end = margin.ids[0, 0], margin.ids[-1, -1] + 1
             found = np.bincount(margin.ids.ravel() - first, sums.ravel())
-            totals, there = problem.totals[first:last], found > 0
-            factors[first:last] = np.divide(totals, found, out=np.ones(len(found)), where=there)
-            multipliers[first:last] += np.log(factors[first:last])
-            miss = max(miss, np.abs(factors[first:last] - 1).max())
-            pending, source = [margin], self._cells.view()
+            totals, there = problem.totals[first:end], found > 0
+            factors[first:end] = np.divide(totals, found, out=np.ones(len(found)), where=there)
+            multipliers[first:end] += np.log(factors[first:end])
+            miss = max(miss, np.abs(factors[first:end] - 1).max())
+            pending, source = slice(k, k + 1), self._cells.view()
             source.flags.writeable = False
         self._last: tuple[Any, ...] = factors, pending, source, margin.group, sums
         return checked(
@@ -47,15 +41,16 @@ class ArraySweep:
     def _apply(
         self,
         factors: sy.Floats,
-        margins: Sequence[sy.Margin],
+        pending: slice,
         source: sy.Floats,
         group: sy.Integers,
         sums: sy.Floats,
     ) -> None:
+        """Scale by the factors of the `pending` margins, and add the runs up by `group`."""
         whole, rows = np.ones(len(group)), [np.ones((0, self._grid.width))]
         picks: list[sy.Integers] = [np.empty((len(group), 0), dtype=np.int64)]
         start = 0
-        for margin in margins:
+        for margin in self._grid.margins[pending]:
             if margin.ids.shape[1] == 1:
                 whole *= factors[margin.ids[margin.group, 0]]
             else:

@@ -4,6 +4,8 @@ Totals are nodes and cells are arcs. An ant takes an unbalanced node and pushes 
 through one cell, until no gap is left. Each push that cancels two gaps saves a cell.
 """
 
+from collections import defaultdict
+
 import numpy as np
 
 import steelyard as sy
@@ -33,7 +35,8 @@ def fewest_changes(
     changes, rounds = _search(graph, sizes, spreads, gaps, noise, ants, rng)
     note = f"{ants * rounds:,} walks"
     if changes is None:
-        changes = _least_absolute(problem, sizes, gaps)
+        with sy.working("Finding the least absolute change"):
+            changes = _least_absolute(problem, sizes, gaps)
         note = "the gaps are too large for single cells, so by the least absolute change"
     _pass_on(graph, changes, network.left(sizes + changes), noise)
     cells = problem.cells.copy()
@@ -52,13 +55,13 @@ def _search(
 ) -> tuple[sy.Floats | None, int]:
     """The best changes found, if any ant arrived, and how many rounds it took."""
     trails, best, least, looks = np.ones(len(sizes)), np.zeros(len(sizes)), np.inf, 0
-    for turn in range(1, _ROUNDS + 1):
+    for turn in sy.progress(range(1, _ROUNDS + 1), "Sending out ants"):
         leader, score, seen = _round(graph, sizes, spreads, trails, gaps, noise, ants, rng)
         if score < least:
             best, least = leader, score
-        trails = np.maximum(
-            _FAINTEST, _FADING * trails + (1 - _FADING) * ((best if turn % 2 else leader) != 0)
-        )
+        trails *= _FADING
+        trails[(best if turn % 2 else leader) != 0] += 1 - _FADING
+        np.maximum(trails, _FAINTEST, out=trails)
         if (looks := looks + seen) > _MOST_LOOKS or (turn == _FIRST_ROUNDS and least == np.inf):
             break
     return best if least < np.inf else None, turn
@@ -73,39 +76,42 @@ def _least_absolute(problem: sy.BalancingProblem, sizes: sy.Floats, gaps: sy.Flo
     # The solver's tolerance is absolute. A power of two as the unit changes no digit.
     unit = 2.0 ** np.round(np.log2(max(sizes.max(), np.abs(gaps).max())) - 20)
     sizes, gaps = sizes / unit, gaps / unit
-    ends, count = np.append(problem.network.tails, problem.network.heads), len(sizes)
-    entries = np.repeat([1.0, -1.0], count), (ends, np.tile(np.arange(count), 2))
-    flow = sparse.csr_array(entries, (len(gaps), count))[:-1]
+    flow, count = problem.network.incidence[:-1], len(sizes)
     bounds = np.column_stack([np.zeros(2 * count), np.append(np.full(count, np.inf), sizes)])
-    found = linprog(np.ones(2 * count), None, None, sparse.hstack([flow, -flow]), gaps[:-1], bounds)
+    found = linprog(
+        np.ones(2 * count),
+        A_eq=sparse.hstack([flow, -flow]),
+        b_eq=gaps[:-1],
+        bounds=bounds,
+        options={"presolve": False},  # it would take ten times as long as the solving
+    )
     if found.status:
         raise sy.UnbalancedError("the ants found no way to balance the table")
     return unit * (found.x[:count] - found.x[count:])
 
 
-@sy.kernel
 def _pass_on(graph: _Graph, changes: sy.Floats, gaps: sy.Floats, noise: sy.Floats) -> None:
     """Move what rounding left over through the changed cells, to the largest totals."""
-    starts, arcs, tails, heads = graph
-    seen = np.zeros(len(gaps), dtype=np.bool_)
-    for root in np.argsort(-noise):
-        if seen[root]:
+    *_, tails, heads = graph
+    around = defaultdict(list)
+    for arc in np.flatnonzero(changes).tolist():
+        around[tails[arc]].append((heads[arc], arc))
+        around[heads[arc]].append((tails[arc], arc))
+    seen = set()
+    for root in sorted(around, key=lambda node: -noise[node]):
+        if root in seen:
             continue
-        seen[root], nodes, ways = True, [np.int64(root)], [np.int64(-1)]
-        for node in nodes:  # which grows on the way
-            for arc in arcs[starts[node] : starts[node + 1]]:
-                other = tails[arc] + heads[arc] - node
-                if changes[arc] != 0 and not seen[other]:
-                    seen[other] = True
-                    nodes.append(other)
-                    ways.append(arc)
-        for k in range(len(nodes) - 1, 0, -1):
-            leaf, way = nodes[k], ways[k]
-            changes[way] += gaps[leaf] if tails[way] == leaf else -gaps[leaf]
-            gaps[tails[way] + heads[way] - leaf] += gaps[leaf]
+        seen.add(root)
+        tree = [(root, -1)]
+        for node, _ in tree:  # which grows on the way
+            branches = {other: arc for other, arc in around[node] if other not in seen}
+            seen.update(branches)
+            tree += branches.items()
+        for leaf, arc in tree[:0:-1]:
+            changes[arc] += gaps[leaf] if tails[arc] == leaf else -gaps[leaf]
+            gaps[tails[arc] + heads[arc] - leaf] += gaps[leaf]
 
 
-@sy.kernel
 def _round(
     graph: _Graph,
     sizes: sy.Floats,
@@ -120,39 +126,43 @@ def _round(
 
     Of two answers with equally few cells, the one whose changes are less surprising wins.
     """
-    changes, leader, weights = np.zeros(len(sizes)), np.zeros(len(sizes)), np.empty(len(sizes))
-    path, least, looks = np.empty(4 * len(gaps), dtype=np.int64), np.inf, 0
-    for _ in range(ants):
-        count, seen, arrived = _ant(
-            graph, sizes, trails, gaps.copy(), noise.copy(), changes, path, weights, rng
-        )
+    changes, leader, degrees = np.zeros(len(sizes)), np.zeros(len(sizes)), np.diff(graph[0])
+    path, weights = np.empty(4 * len(gaps), dtype=np.int64), np.empty(degrees.max())
+    # Nodes with few cells go first, while they still have a choice.
+    orders = np.argsort(degrees * (0.2 + rng.random((ants, len(gaps)))))
+    least, looks, best = np.inf, 0, (path[:0], changes[:0])
+    for order, ranks in zip(orders, np.argsort(orders), strict=True):
+        own, room = (gaps.copy(), noise.copy(), order, ranks), (changes, path, weights)
+        count, seen, arrived = _ant(*graph, sizes, trails, *own, *room, rng.random(len(path)))
         used, looks = path[:count], looks + seen
-        surprise = np.log1p(np.abs(changes[used] / spreads[used]).sum())
-        score = count + surprise / (1 + surprise)
-        if arrived and score < least:
-            leader[:] = changes
-            least = score
+        if arrived and count < least:
+            surprise = np.log1p(np.abs(changes[used] / spreads[used]).sum())
+            if (score := count + surprise / (1 + surprise)) < least:
+                least, best = score, (used.copy(), changes[used])
         changes[used] = 0
+    leader[best[0]] = best[1]
     return leader, least, looks
 
 
 @sy.kernel
 def _ant(
-    graph: _Graph,
+    starts: sy.Integers,
+    arcs: sy.Integers,
+    tails: sy.Integers,
+    heads: sy.Integers,
     sizes: sy.Floats,
     trails: sy.Floats,
     gaps: sy.Floats,
     noise: sy.Floats,
+    order: sy.Integers,
+    ranks: sy.Integers,
     changes: sy.Floats,
     path: sy.Integers,
     weights: sy.Floats,
-    rng: np.random.Generator,
+    draws: sy.Floats,
 ) -> tuple[int, int, bool]:
-    starts, arcs, tails, heads = graph
-    # Nodes with few cells go first, while they still have a choice.
-    turns = (starts[1:] - starts[:-1]) * (0.2 + rng.random(len(gaps)))
-    order, first = np.argsort(turns), 0
-    places, looks = np.argsort(order), 0
+    """Fill in `changes` and `path`; give the cells changed, those seen, and whether it arrived."""
+    first = looks = 0
     for count in range(len(path)):
         while first < len(order) and abs(gaps[order[first]]) <= noise[order[first]]:
             first += 1
@@ -176,10 +186,13 @@ def _ant(
             weights[k] = total = total + appeal * trails[arc]
         if not total:
             return count, looks, False
-        arc = own[np.count_nonzero(weights[: len(own) - 1] <= total * rng.random())]
+        chosen = 0
+        while chosen < len(own) - 1 and weights[chosen] <= total * draws[count]:
+            chosen += 1
+        arc = own[chosen]
         other, way = tails[arc] + heads[arc] - node, 1.0 if tails[arc] == node else -1.0
         changes[arc], path[count] = max(way * gap, -sizes[arc]), arc
         gaps[node] -= way * changes[arc]
         gaps[other] += way * changes[arc]
-        noise[other], first = max(noise[other], noise[node]), min(first, places[other])
+        noise[other], first = max(noise[other], noise[node]), min(first, ranks[other])
     return len(path), looks, False

@@ -40,12 +40,16 @@ def _factor(added: float, taken: float, total: float) -> float:
     return factor if 0 < factor < np.inf else 1.0
 
 
-@sy.vector_kernel
 def _logs(added: sy.Floats, taken: sy.Floats, totals: sy.Floats) -> sy.Floats:
-    logs = np.empty(len(totals))
+    factors = np.empty(len(totals))
+    _fill_factors(added, taken, totals, factors)
+    return np.log(factors)
+
+
+@sy.vector_kernel
+def _fill_factors(added: sy.Floats, taken: sy.Floats, totals: sy.Floats, out: sy.Floats) -> None:
     for k in range(len(totals)):
-        logs[k] = np.log(_factor(added[k], taken[k], totals[k]))
-    return logs
+        out[k] = _factor(added[k], taken[k], totals[k])
 
 
 class MatrixSweep:
@@ -56,45 +60,29 @@ class MatrixSweep:
     """
 
     def __init__(self, problem: sy.BalancingProblem) -> None:
-        assert problem.grid
+        assert problem.grid and problem.grid.sides
         self._problem, self._grid = problem, problem.grid
-        (rows,), (columns,) = problem.grid.narrow, problem.grid.wide
-        self._rows, self._columns = rows.ids[:, 0], columns.ids[0]
+        rows, columns = problem.grid.sides
+        self._rows, self.ids = rows.ids[:, 0], columns.ids[0]
         self._accounts, self._sign = rows.sign != columns.sign, columns.sign
         self._signed = not problem.start.all_positive and bool(problem.cells.min(initial=0) < 0)
         self._u = np.ones(len(self._rows))
         self._cells = np.empty(len(problem.cells))
-        self.ids = self._columns
         self.start = np.zeros(len(self.ids))
         if self._accounts:
-            self._row_of = np.argsort(self._rows)[self._columns]
-            self._inner = _diagonal(
-                problem.cells, self._grid.indptr, self._grid.indices, self._row_of
-            )
+            self._row_of = np.argsort(self._rows)[self.ids]
+            self._inner = np.abs(self._diagonal())
         else:
             added, taken = problem.start.added[self.ids], problem.start.taken[self.ids]
             self.start = _logs(added, taken, problem.totals[self.ids])
 
-    @staticmethod
-    def suits(problem: sy.BalancingProblem) -> bool:
-        grid = problem.grid
-        if not (grid and len(grid.narrow) == len(grid.wide) == len(grid.wide_ids) == 1):
-            return False
-        rows, columns = grid.narrow[0], grid.wide[0]
-        distinct = len(rows.ids) == len(rows.group) and np.ptp(columns.ids) + 1 == grid.width
-        return distinct and (rows.sign == columns.sign or len(rows.ids) == grid.width)
-
     def __call__(self, multipliers: sy.Floats, last: bool) -> Swept:
-        problem, grid, u, v = self._problem, self._grid, self._u, np.exp(multipliers)
+        problem, u, v = self._problem, self._u, np.exp(multipliers)
         self._point, self._written = multipliers, last
-        across, down = np.zeros((2, len(u))), np.zeros((2, len(v)))
         totals, aims = problem.totals[self.ids], problem.totals[self._rows]
         if self._accounts:
             u[self._row_of], totals = 1 / v, self._sign * totals
-        table = problem.cells, grid.indptr, grid.indices
-        out = self._cells if last else self._cells[:0]
-        _scale_rows(*table, u, v, aims, across, down, out, not self._accounts, self._signed)
-        added, taken = down[0] * v, down[1] / v
+        across, (added, taken) = self._scale(v, aims, self._cells if last else self._cells[:0])
         objective = added.sum() + taken.sum() - multipliers @ totals
         gross = np.zeros(len(problem.totals))
         if self._accounts:
@@ -115,93 +103,137 @@ class MatrixSweep:
             self(self._point, last=True)
         return self._cells
 
-
-@sy.vector_kernel
-def _diagonal(
-    cells: sy.Floats, indptr: sy.Integers, indices: sy.Integers | None, row_of: sy.Integers
-) -> sy.Floats:
-    found = np.zeros(len(row_of))
-    for j, i in enumerate(row_of):
-        if indices is None:
-            found[j] = abs(cells[indptr[i] + j])
+    def _scale(self, v: sy.Floats, aims: sy.Floats, out: sy.Floats) -> tuple[sy.Floats, sy.Floats]:
+        """What the scaled cells add to each row and take from it, and the same for the columns."""
+        cells, grid, across = self._problem.cells, self._grid, np.empty((2, len(aims)))
+        rows = self._u, aims, across, not self._accounts, self._signed
+        if grid.indices is None:
+            factors, inverses, added, taken = _aligned_rows(4, len(v))
+            factors[:], inverses[:] = v, 1 / v
+            _scale_dense(cells, factors, inverses, added, taken, out, *rows)
         else:
-            for k in range(indptr[i], indptr[i + 1]):
-                found[j] += abs(cells[k]) * (indices[k] == j)
-    return found
+            # A sparse row jumps between columns, so each factor shares a cache line with its sum.
+            positive, negative = _aligned_rows(2, 2 * len(v))
+            positive[::2], negative[::2] = v, 1 / v
+            _scale_sparse(cells, grid.indptr, grid.indices, positive, negative, out, *rows)
+            added, taken = positive[1::2], negative[1::2]
+        return across, np.array([added * v, taken / v])
+
+    def _diagonal(self) -> sy.Floats:
+        """For each column, the cell in its account's own row."""
+        cells, grid, columns = self._problem.cells, self._grid, np.arange(len(self.ids))
+        if grid.indices is None:
+            return cells[grid.indptr[self._row_of] + columns]
+        from scipy.sparse import csr_array
+
+        table = csr_array((cells, grid.indices, grid.indptr), (len(columns), len(columns)))
+        return table[self._row_of, columns]
+
+
+def _aligned_rows(count: int, width: int) -> list[sy.Floats]:
+    """Rows of zeros that each start on a cache line, as vector instructions like."""
+    padded = -(-width // 8) * 8
+    room = np.zeros(count * padded + 8)
+    first = -room.ctypes.data % 64 // 8
+    return [room[first + k * padded :][:width] for k in range(count)]
 
 
 @sy.vector_kernel
-def _column(indices: sy.Integers | None, start: int, j: int) -> np.uint64:
-    return np.uint64(j) if indices is None else np.uint64(2 * indices[np.uint64(start + j)])
-
-
-@sy.vector_kernel
-def _scale_rows(
+def _scale_dense(
     cells: sy.Floats,
-    indptr: sy.Integers,
-    indices: sy.Integers | None,
+    factors: sy.Floats,
+    inverses: sy.Floats,
+    up: sy.Floats,
+    under: sy.Floats,
+    out: sy.Floats,
     u: sy.Floats,
-    v: sy.Floats,
     totals: sy.Floats,
     across: sy.Floats,
-    down: sy.Floats,
-    out: sy.Floats,
     refit: bool,
     signed: bool,
 ) -> None:
-    # A sparse row jumps between columns, so each factor shares a cache line with its sum.
-    step, padded = 1 if indices is None else 2, (len(v) + 7) // 8 * 8
-    room = np.zeros(4 * padded + 8)
-    shared = room[-np.int64(room.ctypes.data) % 64 // 8 :]  # aligned to the cache lines
-    ahead, inverse, apart = shared, shared[2 * padded :], padded if step == 1 else 1
-    up, under = ahead[apart:], inverse[apart:]
-    ahead[: step * len(v) : step], inverse[: step * len(v) : step] = v, 1 / v
-    waiting, factor = 0, 1.0
+    """`up` and `under` gather the columns' positive and negative cells, scaled by their rows."""
+    width = len(factors)
     for i in range(len(u)):
-        start = indptr[i]
-        row = cells[start : indptr[i + 1]]
+        row, into = cells[i * width : (i + 1) * width], out[i * width : (i + 1) * width]
         added = taken = 0.0
         if signed:
-            for j in range(len(row)):
-                at = _column(indices, start, j)
-                added += max(row[j], 0.0) * ahead[at]
-                taken -= min(row[j], 0.0) * inverse[at]
-        elif indices is None:
-            for j in range(len(row)):
-                added += row[j] * ahead[j]
+            for j in range(width):
+                added += max(row[j], 0.0) * factors[j]
+                taken -= min(row[j], 0.0) * inverses[j]
         else:
-            # Both wait on the cache, so the last row is added down while this one is added across.
-            # Taking turns, no sum waits for the addition before it.
-            second = third = 0.0
-            both = min(len(row), start - waiting)
-            for j in range(both):
-                term = row[j] * ahead[_column(indices, start, j)]
-                added, second, third = second, third, added + term
-                up[_column(indices, waiting, j)] += cells[np.uint64(waiting + j)] * factor
-            for j in range(both, len(row)):
-                added += row[j] * ahead[_column(indices, start, j)]
-            for j in range(both, start - waiting):
-                up[_column(indices, waiting, j)] += cells[waiting + j] * factor
-            added, waiting = added + second + third, start
+            for j in range(width):
+                added += row[j] * factors[j]
         if refit:
             u[i] = _factor(added, taken, totals[i])
         factor, back = u[i], 1 / u[i]
         across[0, i], across[1, i] = added * factor, taken * back
         if taken:
-            for j in range(len(row)):
-                at = _column(indices, start, j)
-                up[at] += max(row[j], 0.0) * factor
-                under[at] -= min(row[j], 0.0) * back
-        elif signed or indices is None or i == len(u) - 1:
-            for j in range(len(row)):
-                up[_column(indices, start, j)] += row[j] * factor
-        into = out[start : indptr[i + 1]]
+            for j in range(width):
+                up[j] += max(row[j], 0.0) * factor
+                under[j] -= min(row[j], 0.0) * back
+        else:
+            for j in range(width):
+                up[j] += row[j] * factor
         for j in range(len(into)):
-            into[j] = row[j] * factor * ahead[_column(indices, start, j)]
+            into[j] = row[j] * (back * inverses[j] if row[j] < 0 else factor * factors[j])
+
+
+@sy.vector_kernel
+def _scale_sparse(
+    cells: sy.Floats,
+    indptr: sy.Integers,
+    indices: sy.Integers,
+    positive: sy.Floats,
+    negative: sy.Floats,
+    out: sy.Floats,
+    u: sy.Floats,
+    totals: sy.Floats,
+    across: sy.Floats,
+    refit: bool,
+    signed: bool,
+) -> None:
+    """For the cells of each sign, column j has its factor at 2j and gathers its sum at 2j + 1."""
+    at, up, under = np.uint64, positive[1:], negative[1:]  # unsigned places need no check of sign
+    waiting, factor = 0, 1.0
+    for i in range(len(u)):
+        start, end = indptr[i], indptr[i + 1]
+        row, columns = cells[start:end], indices[start:end]
+        added = taken = 0.0
+        if signed:
+            for j in range(len(row)):
+                added += max(row[j], 0.0) * positive[at(2 * columns[j])]
+                taken -= min(row[j], 0.0) * negative[at(2 * columns[j])]
+        else:
+            # Both wait on the cache, so the last row is added down while this one is added across.
+            # Taking turns, no sum waits for the addition before it.
+            second = third = 0.0
+            above, theirs = cells[waiting:start], indices[waiting:start]
+            both = min(len(row), len(above))
+            for j in range(both):
+                term = row[j] * positive[at(2 * columns[j])]
+                added, second, third = second, third, added + term
+                up[at(2 * theirs[j])] += above[j] * factor
+            for j in range(both, len(row)):
+                added += row[j] * positive[at(2 * columns[j])]
+            for j in range(both, len(above)):
+                up[at(2 * theirs[j])] += above[j] * factor
+            added, waiting = added + second + third, start
+        if refit:
+            u[i] = _factor(added, taken, totals[i])
+        factor, back = u[i], 1 / u[i]
+        across[0, i], across[1, i] = added * factor, taken * back
+        if signed or i == len(u) - 1:
+            for j in range(len(row)):
+                up[at(2 * columns[j])] += max(row[j], 0.0) * factor
+                if row[j] < 0:
+                    under[at(2 * columns[j])] -= row[j] * back
+        into = out[start:end]
+        for j in range(len(into)):
+            into[j] = row[j] * factor * positive[at(2 * columns[j])]
         for j in range(len(into) if taken else 0):
             if row[j] < 0:
-                into[j] = row[j] * back * inverse[_column(indices, start, j)]
-    down[0], down[1] = up[: step * len(v) : step], under[: step * len(v) : step]
+                into[j] = row[j] * back * negative[at(2 * columns[j])]
 
 
 class ListSweep:
@@ -210,15 +242,11 @@ class ListSweep:
     def __init__(self, problem: sy.BalancingProblem) -> None:
         self._problem = problem
         self.ids = np.arange(len(problem.totals))
-        self.start = np.zeros(len(self.ids))
-
-    @staticmethod
-    def suits(problem: sy.BalancingProblem) -> bool:
-        return True
+        self.start, self._signs = np.zeros(len(self.ids)), np.sign(problem.cells)
 
     def __call__(self, multipliers: sy.Floats, last: bool) -> Swept:
         problem, matrix = self._problem, self._problem.constraints
-        self._cells = problem.cells * np.exp(np.sign(problem.cells) * (multipliers @ matrix))
+        self._cells = problem.cells * np.exp(self._signs * (multipliers @ matrix))
         multipliers, sums = multipliers.copy(), np.empty((2, len(multipliers)))
         arrays = matrix.indptr, matrix.indices, matrix.data, problem.totals
         _scale_lists(*arrays, self._cells, multipliers, sums)
@@ -247,7 +275,8 @@ def _scale_lists(
             entry = signs[k] * cells[indices[k]]
             added, taken = added + max(entry, 0.0), taken - min(entry, 0.0)
         factor = _factor(added, taken, totals[i])
+        back = 1 / factor
         for k in range(indptr[i], indptr[i + 1]):
-            cells[indices[k]] *= factor if signs[k] * cells[indices[k]] > 0 else 1 / factor
+            cells[indices[k]] *= factor if signs[k] * cells[indices[k]] > 0 else back
         multipliers[i] += np.log(factor)
         sums[0, i], sums[1, i] = added, taken

@@ -23,6 +23,8 @@ class Colony:
     ) -> None:
         matrix = problem.constraints.tocsc()
         self.places = np.flatnonzero((np.diff(matrix.indptr) > 0) & (variances > 0))
+        if len(self.places) > _CARRIED:  # neighbours here are then strangers in the table
+            self.places = rng.permutation(self.places)
         self._matrix, self._rng = matrix[:, self.places], rng
         self.start, spreads = problem.cells[self.places], np.sqrt(variances[self.places])
         self._spreads = spreads * (np.linalg.norm(self.start) / np.linalg.norm(spreads))
@@ -34,19 +36,11 @@ class Colony:
 
     def walk(self, cells: sy.Floats, phi: float, steps: int) -> tuple[sy.Floats, float, sy.Floats]:
         """The best cells that one ant saw, its last phi, and theta after each turn."""
-        matrix, cells = self._matrix, cells.copy()
-        trace, phi = _walk(
-            (matrix.indptr, matrix.indices, matrix.data),
-            cells,
-            matrix @ cells - self._totals,
-            self._spreads,
-            self._signs,
-            phi,
-            steps,
-            _ARRIVED * self.theta,
-            self._rng,
-        )
-        return cells, phi, trace
+        matrix, best, trace = self._matrix, cells.copy(), np.empty(steps + 1)
+        table = matrix.indptr, matrix.indices, matrix.data, self._spreads, self._signs
+        ant = cells.copy(), matrix @ cells - self._totals, np.empty(min(len(cells), _CARRIED))
+        taken, phi = _walk(*table, *ant, best, trace, phi, _ARRIVED * self.theta, self._rng)
+        return best, phi, trace[: taken + 1]
 
     def raid(self, ants: int, tune: bool) -> tuple[sy.Floats, dict[str, float]]:
         """The ants' mean table. They regroup there after each walk, until they arrive."""
@@ -57,7 +51,7 @@ class Colony:
         cells, facts = self.start, {"phi": phi, "steps": steps}
         while left > 0 and self.imbalance(cells) > _ARRIVED * self.theta:
             mean, logs = np.zeros(len(cells)), 0.0
-            for _ in range(ants):
+            for _ in sy.progress(range(ants), "Walking ants"):
                 own, last, _ = self.walk(cells, phi, min(steps, left))
                 mean, logs = mean + own / ants, logs + math.log(last) / ants
             cells, phi, left = mean, math.exp(logs), left - steps
@@ -93,50 +87,70 @@ def no_improvement(trace: sy.Floats) -> float:
 
 @sy.kernel
 def _walk(
-    matrix: tuple[sy.Integers, sy.Integers, sy.Floats],
-    best: sy.Floats,
-    gaps: sy.Floats,
+    indptr: sy.Integers,
+    rows: sy.Integers,
+    entries: sy.Floats,
     spreads: sy.Floats,
     signs: sy.Floats,
+    cells: sy.Floats,
+    gaps: sy.Floats,
+    moves: sy.Floats,
+    best: sy.Floats,
+    trace: sy.Floats,
     phi: float,
-    steps: int,
     arrived: float,
     rng: np.random.Generator,
-) -> tuple[sy.Floats, float]:
-    indptr, rows, entries = matrix
-    count, cells, trace = len(best), best.copy(), np.empty(steps + 1)
-    carried = min(count, _CARRIED)
-    turns = -(-count // carried)
-    moves, order = np.empty(carried), np.arange(count)
-    square = least = float(gaps @ gaps)
-    trace[0], shrink = np.sqrt(square), (1 + _SHRINK) ** (1 / turns)
-    for step in range(steps):
+) -> tuple[int, float]:
+    """Fill in `best` and `trace`, and give the number of steps taken and the last phi.
+
+    In each turn of a step, the ant moves a run of `len(moves)` cells that starts at random.
+    """
+    count, carried, square = len(cells), len(moves), 0.0
+    for gap in gaps:
+        square += gap * gap
+    turns, least, trace[0] = -(-count // carried), square, np.sqrt(square)
+    shrink = (1 + _SHRINK) ** (1 / turns)
+    for step in range(1, len(trace)):
         for _ in range(turns):
-            tried = square
+            first, tried = int(rng.random() * count) if count > carried else 0, square
             for c in range(carried):
-                other = c + int(rng.random() * (count - c)) if count > carried else c
-                order[c], order[other] = order[other], order[c]
-                cell = order[c]
+                cell = first + c if first + c < count else first + c - count
                 move = (2 * rng.random() - 1) * spreads[cell] / phi
-                moves[c] = move = -cells[cell] if (cells[cell] + move) * signs[cell] < 0 else move
-                for k in range(indptr[cell], indptr[cell + 1]):
-                    tried += move * (2 * entries[k] * gaps[rows[k]] + move)
-                    gaps[rows[k]] += entries[k] * move
+                moves[c] = -cells[cell] if (cells[cell] + move) * signs[cell] < 0 else move
+                tried += _shift(indptr, rows, entries, gaps, cell, moves[c])
             kept = 1.0
             if tried > square:
                 x = np.sqrt(square) / (np.sqrt(square) + np.sqrt(tried))
                 kept = _BLEND * (rng.random() < x**4 * (5 - 4 * x))  # the Beta(4, 2) distribution
                 phi *= shrink
             for c in range(carried):
-                cell, back = order[c], (kept - 1) * moves[c]
+                cell = first + c if first + c < count else first + c - count
                 cells[cell] += kept * moves[c]
-                for k in range(indptr[cell], indptr[cell + 1]):
-                    tried += back * (2 * entries[k] * gaps[rows[k]] + back)
-                    gaps[rows[k]] += entries[k] * back
+                if kept < 1:
+                    tried += _shift(indptr, rows, entries, gaps, cell, (kept - 1) * moves[c])
             square = max(tried, 0.0)
-        trace[step + 1] = np.sqrt(square)
+        trace[step] = np.sqrt(square)
         if square < least:
-            least, best[:] = square, cells
-        if trace[step + 1] <= arrived:
-            return trace[: step + 2], phi
-    return trace, phi
+            least = square
+            for cell in range(count):  # a slice would take seconds to compile
+                best[cell] = cells[cell]
+        if trace[step] <= arrived:
+            return step, phi
+    return len(trace) - 1, phi
+
+
+@sy.kernel
+def _shift(
+    indptr: sy.Integers,
+    rows: sy.Integers,
+    entries: sy.Floats,
+    gaps: sy.Floats,
+    cell: int,
+    move: float,
+) -> float:
+    """Move a cell in its totals' gaps, and give the rise in theta squared."""
+    rise = 0.0
+    for k in range(indptr[cell], indptr[cell + 1]):
+        rise += move * (2 * entries[k] * gaps[rows[k]] + move)
+        gaps[rows[k]] += entries[k] * move
+    return rise

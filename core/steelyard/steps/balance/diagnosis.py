@@ -1,9 +1,12 @@
 """Why a table cannot be balanced, or which cells balancing would force to zero."""
 
+import itertools
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from steelyard.activity import working
 from steelyard.errors import Faults, SteelyardError
 from steelyard.numerics import Flags, Floats, Integers, sums_by
 from steelyard.report.display import exact
@@ -12,6 +15,7 @@ from steelyard.steps.balance.problem import BalancingProblem
 from steelyard.steps.balance.system import System
 
 MOST_PROGRAMMED = 100_000  # cells in a linear programme
+_MOST_BY_SIMPLEX = 3_000
 _ADVICE = "correct those totals, or give a cell there a value other than zero"
 
 
@@ -23,9 +27,8 @@ def emptied(problem: BalancingProblem, system: System, held: bool) -> Integers:
         rises = falls = rises | falls
     faults = Faults()
     for k in np.flatnonzero(sure & np.where(totals > 0, ~rises, (totals < 0) & ~falls))[:21]:
-        kind = (
-            "no cell other than zero" if not start.gross[k] else f"no {_SIGNS[totals[k] > 0]} cell"
-        )
+        sign = "positive" if totals[k] > 0 else "negative"
+        kind = f"no {sign} cell" if start.gross[k] else "no cell other than zero"
         faults.append(
             f"{system.named(np.array([k]))} must add up to {exact(totals[k])}"
             f"{' beyond its fixed cells' * held}, but has {kind} that can change; correct its "
@@ -39,14 +42,29 @@ def emptied(problem: BalancingProblem, system: System, held: bool) -> Integers:
     return places[problem.cells[places] != 0]
 
 
-_SIGNS = {True: "positive", False: "negative"}
-
-
 def examine(problem: BalancingProblem, system: System) -> Integers:
     """Look at all totals together: refuse if no table meets them, or give the cells forced to 0."""
-    if problem.flip_signs or not problem.network:
-        return _programmed(problem, system)
-    network = problem.network
+    with working("Looking for totals that conflict"):
+        if problem.flip_signs:
+            return _programmed(problem, system)
+        if problem.network:
+            return _examine_flow(problem, system, problem.network)
+        forced = _examine_pairs(problem, system)
+        return np.union1d(forced, _programmed(problem, system))
+
+
+def _examine_pairs(problem: BalancingProblem, system: System) -> Integers:
+    """Two kinds of totals, such as two margins, often make a flow where all together do not."""
+    family_of = np.repeat(np.arange(len(system.families)), np.diff(system.firsts))
+    forced = np.empty(0, dtype=np.int64)
+    for pair in itertools.combinations(range(len(system.families)), 2):
+        sure = np.isin(family_of, pair) & (problem.se == 0)
+        if network := Network.of(system, problem.cells, problem.totals, sure):
+            forced = np.union1d(forced, _examine_flow(problem, system, network))
+    return forced
+
+
+def _examine_flow(problem: BalancingProblem, system: System, network: Network) -> Integers:
     flows, left = network.maximum_flow()
     scales = problem.scales(np.minimum(problem.start.gross, np.abs(problem.totals)))
     scales = np.append(scales, np.abs(network.supplies).sum())
@@ -92,31 +110,33 @@ def _refuse_cuts(
     scales: Floats,
 ) -> None:
     """Totals that have too much to send have their match in totals that get too little."""
-    sides = []
-    for sign, (tails, heads) in ((1, ways), (-1, ways[::-1])):
+    outside, sides = len(left) - 1, []
+    for turned, sign, (tails, heads) in ((False, 1, ways), (True, -1, ways[::-1])):
         inside = _reached(tails, heads, sign * left > 0)
         within = inside[tails] & inside[heads]
         parts = _components(tails[within], heads[within], len(left), "weak")
         gaps = sign * sums_by(parts, network.supplies * inside)
         real = np.flatnonzero(gaps > problem.tolerance / 4 * sums_by(parts, scales * inside))
-        cuts = [np.flatnonzero(parts == part) for part in real[:21]]
-        size = sum(len(cut) + len(left) * (cut[-1] == len(left) - 1) for cut in cuts)
-        sides.append((not cuts, size, -sign, cuts))
-    *_, turned, cuts = min(sides)
+        if cuts := [np.flatnonzero(parts == part) for part in real[:21]]:
+            size = sum(len(left) + len(cut) if outside in cut else len(cut) for cut in cuts)
+            sides.append((size, turned, cuts))
+    if not sides:
+        return
+    _, turned, cuts = min(sides)  # the side that takes fewer totals to tell
     faults = Faults()
     for cut in cuts:
         gap = abs(network.supplies[cut].sum())
-        faults.append(_cut_words(problem, system, cut[cut < len(left) - 1], gap, turned > 0))
+        faults.append(_cut_words(problem, system, cut[cut != outside], gap, turned))
     faults.refuse()
 
 
 def _cut_words(
     problem: BalancingProblem, system: System, cut: Integers, gap: float, turned: bool
 ) -> str:
-    plain = len(system.families) == 2 and not any(f.identity for f in system.families)
-    needy, short = (cut[cut < system.firsts[1]], cut[cut >= system.firsts[1]])[:: 1 - 2 * turned]
-    if not (plain and len(needy) and len(short)) or problem.se.any():
+    parts = system.split(cut)
+    if len(parts) != 2 or any(family.identity for family, _ in parts) or problem.se.any():
         return _conflict(system, cut, gap)
+    needy, short = np.split(cut, [len(parts[0][1])])[:: -1 if turned else 1]
     sums = [exact(problem.totals[own].sum()) for own in (needy, short)]
     signed = problem.start.taken[cut].any()
     whole = np.array_equal(problem.totals[cut], system.totals[cut])
@@ -144,13 +164,16 @@ def _programmed(problem: BalancingProblem, system: System) -> Integers:
     sure = np.flatnonzero((problem.se == 0) & (problem.start.gross > 0))
     if not (len(sure) and len(places) <= MOST_PROGRAMMED):
         return places[:0]
+    solve = linprog
+    if len(places) > _MOST_BY_SIMPLEX:  # interior points are far quicker, but may circle for ever
+        solve = partial(linprog, method="highs-ipm", options={"maxiter": 500})
     # The unknowns are ratios to the given cells, and each total is in units of its own size.
     scales = problem.scales(problem.start.gross)[sure]
     matrix = problem.constraints[sure][:, places].multiply(problem.cells[places])
     matrix, totals = sparse.diags_array(1 / scales) @ matrix, problem.totals[sure] / scales
     unit, costs = sparse.eye_array(len(sure)), np.tile(scales / scales.mean(), 2)
     least = [-np.inf if problem.flip_signs else 0] * len(places) + [0] * len(costs)
-    nearest = linprog(
+    nearest = solve(
         np.append(np.zeros(len(places)), costs),
         A_eq=sparse.hstack([matrix, unit, -unit]),
         b_eq=totals,
@@ -159,15 +182,30 @@ def _programmed(problem: BalancingProblem, system: System) -> Integers:
     if nearest.status:
         return places[:0]
     if nearest.x[len(places) :].max() > max(problem.tolerance, 1e-7):
-        prices = np.abs(nearest.eqlin.marginals) / costs[: len(sure)]
-        raise SteelyardError(_conflict(system, sure[prices > 1e-6], nearest.fun * scales.mean()))
+        prices = np.zeros(len(problem.totals))
+        prices[sure] = nearest.eqlin.marginals / costs[: len(sure)]
+        _refuse_if_proved(problem, system, prices)
+        return places[:0]
     if problem.flip_signs:
         return places[:0]
     # With the totals made a million times larger, every cell that can be above zero can reach 1.
-    lifted = linprog(
+    lifted = solve(
         np.repeat([-1.0, 0.0], len(places)),
         A_eq=sparse.hstack([matrix, matrix]),
         b_eq=1e6 * (matrix @ np.maximum(nearest.x[: len(places)], 0)),
         bounds=[(0, 1)] * len(places) + [(0, None)] * len(places),
     )
     return places[:0] if lifted.status else places[lifted.x[: len(places)] < 1e-3]
+
+
+def _refuse_if_proved(problem: BalancingProblem, system: System, prices: Floats) -> None:
+    """Totals conflict if, at some prices, they are worth something though no cell is (Farkas).
+
+    The solver overlooks cells that are tiny beside their totals, so its word is not enough.
+    """
+    worth = np.sign(problem.cells) * (prices @ problem.constraints)
+    most = np.abs(worth).max() if problem.flip_signs else worth.max()
+    gap = float(prices @ problem.totals)
+    noise = problem.tolerance * np.abs(prices * problem.totals).sum()
+    if most < 1e-6 and gap > noise:
+        raise SteelyardError(_conflict(system, np.flatnonzero(np.abs(prices) > 1e-6), gap))

@@ -61,38 +61,46 @@ class Grid:
         return cls(np.arange(runs + 1) * width, None, width, margins)
 
     @cached_property
-    def wide(self) -> list[Margin]:
+    def sides(self) -> tuple[Margin, Margin] | None:
+        """The rows' and the columns' margins, if they are all, and each line has its own total."""
+        narrow = [margin for margin in self.margins if margin.ids.shape[1] == 1]
+        if not len(narrow) == len(self._wide) == len(self._wide_ids) == 1:
+            return None
+        rows, columns = narrow[0], self._wide[0]
+        distinct = len(rows.ids) == len(rows.group) and np.ptp(columns.ids) + 1 == self.width
+        square = len(rows.ids) == self.width
+        return (rows, columns) if distinct and (rows.sign == columns.sign or square) else None
+
+    @cached_property
+    def _wide(self) -> list[Margin]:
         return [margin for margin in self.margins if margin.ids.shape[1] > 1]
 
     @cached_property
-    def narrow(self) -> list[Margin]:
-        return [margin for margin in self.margins if margin.ids.shape[1] == 1]
-
-    @cached_property
-    def wide_ids(self) -> Integers:
+    def _wide_ids(self) -> Integers:
         """The wide margins' ids, one above the other."""
-        return np.concatenate([np.empty((0, self.width), int), *(m.ids for m in self.wide)])
+        return np.concatenate([np.empty((0, self.width), int), *(m.ids for m in self._wide)])
 
     @cached_property
-    def picks(self) -> Integers:
-        """For each run, the rows of `wide_ids` that it counts towards."""
-        starts = np.cumsum([0, *(len(margin.ids) for margin in self.wide)])
-        picks = np.empty((len(self.indptr) - 1, len(self.wide)), dtype=np.int64)
-        for k, margin in enumerate(self.wide):
+    def _picks(self) -> Integers:
+        """For each run, the rows of `_wide_ids` that it counts towards."""
+        starts = np.cumsum([0, *(len(margin.ids) for margin in self._wide)])
+        picks = np.empty((len(self.indptr) - 1, len(self._wide)), dtype=np.int64)
+        for k, margin in enumerate(self._wide):
             picks[:, k] = margin.group + starts[k]
         return picks
 
     def sums(self, cells: Floats, count: int) -> tuple[Floats, int]:
         """What is added to and taken from each total, and how many cells are not above 0."""
-        runs, wide = np.zeros((2, len(self.picks))), np.zeros((2, *self.wide_ids.shape))
-        others = _add_up(frozen(cells), self.indptr, self.indices, self.picks, runs, wide)
+        runs, wide = np.zeros((2, len(self._picks))), np.zeros((2, *self._wide_ids.shape))
+        others = _add_up(frozen(cells), self.indptr, self.indices, self._picks, runs, wide)
         wide[0] += wide[1]  # it held the net sums
         sums, start = np.zeros((2, count)), 0
         for margin in self.margins:
             if margin.ids.shape[1] == 1:
                 ids, parts = margin.ids[margin.group, 0], runs
             else:
-                ids, parts = margin.ids.ravel(), wide[:, start : (start := start + len(margin.ids))]
+                ids, parts = margin.ids.ravel(), wide[:, start : start + len(margin.ids)]
+                start += len(margin.ids)
             for side in range(2 if others else 1):
                 sums[:: margin.sign][side] += sums_by(ids, parts[side].ravel(), count)
         return sums, others
@@ -119,7 +127,9 @@ def _add_up(
                 low += run[j] <= 0
                 into[_place(indices, start, j)] += run[j]
         if not len(picks[r]):
-            total, low = run.sum(), int((run <= 0).sum())
+            for j in range(len(run)):
+                total += run[j]
+                low += run[j] <= 0
         others += low
         runs[0, r] = total
         if low:

@@ -116,7 +116,12 @@ class Dense(Layout):
         return cls(cells=values.ravel(order), order=order, **fields)  # type: ignore[arg-type]
 
     def coordinates(self, places: Integers) -> Coordinates:
-        return np.unravel_index(places, self.shape, self.order)
+        # Several times quicker than `unravel_index`, which divides each place by itself.
+        way, codes = 1 if self.order == "F" else -1, list[Integers]()
+        for size in self.shape[::way][:-1]:
+            rest = places // size
+            places, codes = rest, [*codes, places - rest * size]
+        return (*codes, places)[::way]
 
     def places(self, coordinates: Coordinates) -> Integers:
         return np.ravel_multi_index(coordinates, self.shape, order=self.order)

@@ -1,7 +1,8 @@
-"""Running a balancer on arrays, and verifying its answer."""
+"""Running a balancer on arrays, and looking for the cause when it finds no answer."""
 
 from __future__ import annotations
 
+import contextlib
 from typing import Any
 
 import attrs
@@ -10,10 +11,11 @@ from numpy.random import Generator
 
 from steelyard.errors import SteelyardError, UnbalancedError
 from steelyard.interfaces import call
-from steelyard.numerics import Floats, Integers, frozen, vector_kernel
+from steelyard.numerics import Floats, Integers, frozen
 from steelyard.steps.balance.diagnosis import emptied, examine
 from steelyard.steps.balance.problem import Balanced, BalancingProblem
-from steelyard.steps.balance.system import Sums, System
+from steelyard.steps.balance.system import System
+from steelyard.steps.balance.verify import Verified, is_full_matrix, verified
 
 # Up to this many cells, a flow is quick enough to come first. A larger table is examined only if
 # the method fails or nearly empties a cell, which gives the same answer.
@@ -41,110 +43,77 @@ class BalancePlan:
     warnings: list[str]
 
     def run(self, cells: Floats, rng: Generator) -> Outcome:
-        problem, forced = self._problem(cells), np.empty(0, dtype=np.int64)
-        while True:
-            zeros = emptied(problem, self.system, len(self.held) > 0)
-            if not len(zeros) and not problem.examined and self._is_small(problem):
-                problem = attrs.evolve(problem, examined=True)
-                zeros = examine(problem, self.system)
-            if not len(zeros):
-                try:
-                    answer, miss, doubtful = self._attempt(problem, rng)
-                except UnbalancedError:
-                    if problem.examined:
-                        raise
-                    answer, doubtful = None, True
-                if problem.examined or not doubtful:
-                    break
-                problem = attrs.evolve(problem, examined=True)
-                if not len(zeros := examine(problem, self.system)) and answer:
-                    break
-            if len(zeros):
-                forced, rest = np.union1d(forced, zeros), problem.cells.copy()
-                rest[zeros] = 0
-                problem = attrs.evolve(problem, cells=frozen(rest), start=self.system.sums(rest))
-        assert answer
-        answer.cells[self.held] = cells[self.held]
-        return Outcome(answer, forced, miss)
+        given = self._problem(cells)
+        solved, found = self._solve(self._settled(given), rng)
+        forced = np.empty(0, dtype=np.int64)
+        if solved.cells is not given.cells:
+            forced = np.flatnonzero(solved.cells != given.cells)
+        found.answer.cells[self.held] = cells[self.held]
+        return Outcome(found.answer, forced, found.largest_miss)
+
+    def _solve(
+        self, problem: BalancingProblem, rng: Generator
+    ) -> tuple[BalancingProblem, Verified]:
+        """The problem with its forced cells at zero, and the answer to that."""
+        may_force = not (self.flip_signs or is_full_matrix(problem, self.system))
+        found = None
+        if not (may_force and len(problem.cells) <= _EXAMINED_FIRST and problem.network):
+            with contextlib.suppress(UnbalancedError):
+                found = self._attempt(problem, rng)
+        if found and not (may_force and found.nearly_emptied):
+            return problem, found
+        forced = examine(problem, self.system)
+        if len(forced):
+            problem, found = self._settled(self._without(problem, forced)), None
+        return problem, found or self._attempt(attrs.evolve(problem, examined=True), rng)
+
+    def _attempt(self, problem: BalancingProblem, rng: Generator) -> Verified:
+        answer = call(self.method_name, self.method.balance, problem, rng)
+        return verified(self.method_name, answer, problem, self.system)
+
+    def _settled(self, problem: BalancingProblem) -> BalancingProblem:
+        """Without the cells that a total of zero empties, which may empty others in turn."""
+        while len(zeros := emptied(problem, self.system, len(self.held) > 0)):
+            problem = self._without(problem, zeros)
+        return problem
+
+    def _without(self, problem: BalancingProblem, places: Integers) -> BalancingProblem:
+        cells = problem.cells.copy()
+        cells[places] = 0
+        return attrs.evolve(problem, cells=frozen(cells), start=self.system.sums(cells))
 
     def _problem(self, cells: Floats) -> BalancingProblem:
+        """What is left to balance once the held cells are taken off the table and its totals."""
         system, totals = self.system, self.system.totals
-        gross = np.zeros(len(totals))
+        held = np.zeros(len(totals))
         if len(self.held):
             known = np.zeros(len(cells))
             known[self.held] = cells[self.held]
             sums, cells = system.sums(known), np.subtract(cells, known, out=known)
-            totals, gross = totals - sums.net, sums.gross
-            totals[np.abs(totals) <= 1e-13 * gross] = 0  # rounding
+            totals, held = totals - sums.net, sums.gross
+            totals[np.abs(totals) <= 1e-13 * held] = 0  # rounding
         start = system.sums(cells)
-        if not np.isfinite(start.gross.sum() + gross.sum()) or not system.grid:
-            if len(bad := np.flatnonzero(~np.isfinite(system.cells))):
-                raise SteelyardError(
-                    f"{system.layouts[0].name} is not a finite number in "
-                    f"{system.named_cells(bad)}; mend it"
-                )
-            if not np.isfinite(start.gross.sum()):
-                raise SteelyardError("the cells are too large to add up; use a larger unit")
-        data = {name: frozen(values) for name, values in self.data.items()}
-        arrays = frozen(cells), frozen(totals), self.tolerance, frozen(system.se)
-        return BalancingProblem(*arrays, self.flip_signs, data, start, False, system, gross)
-
-    def _is_small(self, problem: BalancingProblem) -> bool:
-        small = len(problem.cells) <= _EXAMINED_FIRST and not problem.flip_signs
-        return small and not self._is_plain(problem) and problem.network is not None
-
-    def _is_plain(self, problem: BalancingProblem) -> bool:
-        """Whether it is a full matrix of positive cells, which can meet any totals above 0."""
-        grid = self.system.grid
-        full = bool(grid and grid.indices is None and len(self.system.layouts[0].axes) == 2)
-        return full and problem.start.all_positive and not len(self.held)
-
-    def _attempt(self, problem: BalancingProblem, rng: Generator) -> tuple[Balanced, float, bool]:
-        """The verified answer, its largest miss, and whether it all but emptied a cell."""
-        name, system = self.method_name, self.system
-        answer = call(name, self.method.balance, problem, rng)
-        answer = answer if isinstance(answer, Balanced) else Balanced(answer)
-        cells = call(name, np.require, answer.cells, float, ["C", "W", "E"])
-        errors = answer.standard_errors
-        for own in (cells, *([] if errors is None else [errors])):
-            if np.shape(own) != problem.cells.shape:
-                raise SteelyardError(
-                    f"method {name!r} gave the shape {np.shape(own)} for {len(problem.cells):,} "
-                    "cells; it must give a number for each"
-                )
-        sums: Sums = system.sums(cells)
-        misses = problem.misses(sums)
-        if not (np.isfinite(misses).all() and (system.grid or np.isfinite(cells).all())):
-            raise UnbalancedError(f"method {name!r} gave cells that are not finite")
-        if len(missed := np.flatnonzero(misses > self.tolerance)):
-            worst = missed[np.argsort(-misses[missed])[:8]]
-            raise UnbalancedError(
-                f"method {name!r} did not balance the table: it misses {len(missed):,} totals, by "
-                f"up to {misses.max():.2g} of their size, most of all {system.named(worst)}; check "
-                "those totals, or raise tolerance"
-            )
-        answer, miss = attrs.evolve(answer, cells=cells), float(misses.max())
-        if self._is_plain(problem) and sums.all_positive:
-            return answer, miss, False
-        # A cell that is forced to zero can hold no more than the totals are missed by.
-        slack = np.abs(sums.net - problem.totals) @ (problem.se == 0) + 1e-14 * sums.gross.sum()
-        growth = sums.gross.sum() / (problem.start.gross.sum() or 1)
-        filled, flipped, shrunk = _kept(problem.cells, frozen(cells), slack, 1e-3 * growth)
-        if filled or (flipped and not self.flip_signs):
-            bad = (problem.cells == 0) & (cells != 0) if filled else problem.cells * cells < 0
-            raise SteelyardError(
-                f"method {name!r} {'filled zeros or fixed cells' if filled else 'changed signs'} "
-                f"in {system.named_cells(np.flatnonzero(bad))}"
-            )
-        return answer, miss, shrunk > 0 and not self.flip_signs and not self._is_plain(problem)
+        # In a grid every cell counts towards a total, so finite sums vouch for the cells.
+        if not (system.grid and np.isfinite(start.gross.sum() + held.sum())):
+            _require_finite(system, start.gross.sum())
+        return BalancingProblem(
+            cells=frozen(cells),
+            totals=frozen(totals),
+            tolerance=self.tolerance,
+            se=frozen(system.se),
+            flip_signs=self.flip_signs,
+            data={name: frozen(values) for name, values in self.data.items()},
+            start=start,
+            examined=False,
+            system=system,
+            held=held,
+        )
 
 
-@vector_kernel
-def _kept(before: Floats, after: Floats, slack: float, ratio: float) -> tuple[int, int, int]:
-    filled = flipped = shrunk = 0
-    for k in range(len(before)):
-        old, new = before[k], after[k]
-        filled += (old == 0) & (new != 0)
-        flipped += ((old > 0) & (new < 0)) | ((old < 0) & (new > 0))
-        shrunk += (abs(new) <= slack) & (abs(new) < ratio * abs(old))
-    return filled, flipped, shrunk
+def _require_finite(system: System, gross: float) -> None:
+    if len(bad := np.flatnonzero(~np.isfinite(system.cells))):
+        raise SteelyardError(
+            f"{system.layouts[0].name} is not a finite number in {system.named_cells(bad)}; mend it"
+        )
+    if not np.isfinite(gross):
+        raise SteelyardError("the cells are too large to add up; use a larger unit")

@@ -50,7 +50,7 @@ class BalancingProblem:
     @cached_property
     def network(self) -> Network | None:
         """The same as a flow between totals, if no cell counts towards more than two."""
-        return Network.of(self._system, self.cells, self.totals, self.se > 0)
+        return Network.of(self._system, self.cells, self.totals, self.se == 0)
 
     def sums(self, cells: Floats) -> Sums:
         return self._system.sums(cells)

@@ -11,7 +11,7 @@ import attrs
 import numpy as np
 
 from steelyard.errors import listing
-from steelyard.numerics import Floats, Integers
+from steelyard.numerics import Floats, Integers, frozen, vector_kernel
 from steelyard.steps.balance.grid import Grid
 from steelyard.steps.balance.layout import Axis, Layout, Long
 from steelyard.steps.balance.sheet import Sheet
@@ -135,13 +135,9 @@ class System:
         if self.grid:
             (added, taken), others = self.grid.sums(cells, len(self.totals))
             return Sums(added, taken, not others)
-        matrix = self.matrix
-        entries = matrix.data * cells[matrix.indices]
-        parts = [
-            type(matrix)((np.maximum(part, 0), matrix.indices, matrix.indptr), matrix.shape)
-            for part in (entries, -entries)
-        ]
-        return Sums(parts[0].sum(axis=1), parts[1].sum(axis=1), bool(cells.min(initial=1) > 0))
+        matrix, (added, taken) = self.matrix, np.empty((2, len(self.totals)))
+        _add_up(matrix.indptr, matrix.indices, matrix.data, frozen(cells), added, taken)
+        return Sums(added, taken, bool(cells.min(initial=1) > 0))
 
     def split(self, ids: Integers) -> list[tuple[Family, Integers]]:
         """Sorted ids by family, as numbered within each."""
@@ -180,3 +176,16 @@ class System:
                 dress = partial(dress, totals=False)
             tables.append(dress(layout.shaped(own)))
         return tables
+
+
+@vector_kernel
+def _add_up(
+    indptr: Integers, indices: Integers, signs: Floats, cells: Floats, added: Floats, taken: Floats
+) -> None:
+    for i in range(len(added)):
+        up = down = 0.0
+        for k in range(indptr[i], indptr[i + 1]):
+            entry = signs[k] * cells[indices[k]]
+            up += 0.0 if entry < 0 else entry  # NaN stays NaN
+            down -= entry if entry < 0 else 0.0
+        added[i], taken[i] = up, down
