@@ -343,3 +343,82 @@ def test_the_us_example_and_its_comparison():
     assert wape == pytest.approx(10.00475, abs=1e-4)
     scores = sy.compare(ROOT / "examples/use-table.toml").data
     assert scores["wape"][0] == pytest.approx(wape)
+
+
+BOOK = ROOT / "examples/data/us_use.xlsx"
+NAMES = {"Farms": "Farming", "Mines": "Mining", "Mills": "Milling", "Shops": "Retail trade"}
+
+
+def test_the_workbook_of_the_guide(tmp_path):
+    totals = {"path": BOOK, "sheet": "totals 2022"}
+    result = sy.balance({"path": BOOK, "sheet": "2017"}, targets=totals)
+    result.save(tmp_path / "out", "xlsx")
+    sheets = pd.read_excel(tmp_path / "out/balance.xlsx", None, index_col=0, engine="openpyxl")
+    later = pd.read_csv(ROOT / "examples/data/us_use_summary_2022.csv", index_col=0)
+    found = sheets["data"]
+    assert found.loc["T006", "T007"] == pytest.approx(later.filter(like="V00", axis=0).sum().sum())
+    assert found.loc["T008", "21"] == pytest.approx(later[["211", "212", "213"]].sum().sum())
+    assert found.index[-1].startswith("Source") and found.iloc[-1].isna().all()
+    assert "Mining" in sheets["value labels"]["label"].tolist()
+    assert result.diagnostics["largest_changes"]["column_name"][0].startswith("Personal")
+    again = sy.balance(tmp_path / "out/balance.xlsx", targets=totals)
+    assert again.diagnostics["fit"]["change_percent"].item() < 1e-6
+
+
+def test_headings_and_footnotes_are_no_accounts(tmp_path, clean):
+    sheet = with_totals(clean)
+    sheet.iloc[:4, :4] = TABLE
+    lines = sheet.to_csv().splitlines()
+    lines[3:3] = ["Industry,,,,,"]
+    lines += ["Note. Detail may not add to total due to rounding.,,,,,"]
+    (path := tmp_path / "t.csv").write_text("\n".join(lines))
+    found = sy.balance(path, targets="totals").data
+    assert np.allclose(found.dropna(), with_totals(clean))
+    assert found.iloc[[2, -1]].isna().all(axis=None)
+
+
+def test_a_blank_row_of_a_further_table_is_still_an_account(tmp_path):
+    variance = TABLE.abs()
+    variance.loc["Mills"] = np.nan
+    variance.to_csv(path := tmp_path / "v.csv")
+    targets = {"column": TARGETS["column"]}
+    found = sy.balance(TABLE, targets=targets, method="least-squares", variance=path).data
+    assert found.loc["Mills"].equals(TABLE.loc["Mills"])
+
+
+def test_names_stand_for_codes_and_mark_totals(clean):
+    sheet = with_totals(TABLE, "T").rename(columns={"T": "Total"})
+    sheet.insert(0, "name", [*NAMES.values(), "Total output"])
+    sheet.loc["T", "Homes"] = 500  # only its name says that it is a total
+    targets = pd.concat([LONG.replace(NAMES), LONG[:1].assign(level="Total output", total=300)])
+    found = sy.balance(sheet, targets=targets).data
+    assert np.allclose(found.iloc[:, 1:], with_totals(clean))
+
+
+def test_totals_as_people_lay_them_out(tmp_path, clean):
+    wide = pd.DataFrame(TARGETS).add_suffix(" total")
+    wide.to_csv(tmp_path / "wide.csv")
+    for side, totals in TARGETS.items():
+        pd.Series(totals, name="2022").rename_axis("code").to_csv(tmp_path / f"{side}.csv")
+    apart = {"row": tmp_path / "row.csv", "column": {"path": str(tmp_path / "column.csv")}}
+    for targets in (wide, wide.reset_index(), tmp_path / "wide.csv", apart):
+        assert np.allclose(sy.balance(TABLE, targets=targets).data, clean)
+    codes = pd.DataFrame({"code": [1, 0], "row total": [6, 4]})
+    assert sy.balance(np.ones((2, 2)), targets=codes).data[:, 0] == pytest.approx([2, 3])
+    with pytest.raises(sy.SteelyardError, match="one column of totals"):
+        sy.balance(TABLE, targets={"row": tmp_path / "wide.csv"})
+    with pytest.raises(sy.SteelyardError, match="or else labels and then row total"):
+        sy.balance(TABLE, targets=wide.set_axis(["output", "input"], axis=1))
+    with pytest.raises(sy.SteelyardError, match="no target for row Mines"):
+        sy.balance(TABLE, targets=wide.replace(80, np.nan))
+
+
+@pytest.mark.parametrize("left_out", [0, 1])
+def test_a_long_table_keeps_its_order_whether_or_not_it_lists_zeros(left_out, clean):
+    long = TABLE.rename_axis(index="row", columns="column").stack().reset_index(name="value")
+    long = long[(long["value"] != 0) | (not left_out)].sample(frac=1, random_state=0)
+    found = sy.balance(long, targets=TARGETS).data
+    assert found.index.equals(long.index)
+    assert np.allclose(found["value"], [clean.loc[r, c] for r, c, _ in long.to_numpy()])
+    with pytest.raises(sy.SteelyardError, match="lists a cell again"):
+        sy.balance(pd.concat([long[1:], long[-1:]]), targets=TARGETS)

@@ -1,5 +1,7 @@
 """What balancing changed, for the terminal and the report."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -9,9 +11,11 @@ from steelyard.report.display import Summary
 from steelyard.results import Diagnostics
 from steelyard.steps.balance.layout import Axis, Layout
 from steelyard.steps.balance.plan import BalancePlan, Outcome
+from steelyard.steps.balance.sheet import SIDES
 from steelyard.steps.balance.system import System
 
 _MOST_LISTED, _LARGEST, _MOST_BANDS = 2000, 25, 110
+_IN_CACHE = 1 << 16  # cells
 
 
 def cautions(plan: BalancePlan, outcome: Outcome) -> list[str]:
@@ -26,39 +30,46 @@ def cautions(plan: BalancePlan, outcome: Outcome) -> list[str]:
 
 
 def describe(name: str, plan: BalancePlan, outcome: Outcome) -> tuple[Summary, Diagnostics]:
-    system, answer = plan.system, outcome.answer
-    before, after = plan.before, answer.cells
-    tallies, largest = np.zeros(6), np.empty(0, dtype=np.int64)
-    for span in spans(len(before), 1):
-        old, new = before[span], after[span]
-        change = np.abs(new - old)
-        counts = map(np.count_nonzero, (change, old * new < 0, (new == 0) & (old != 0)))
-        tallies += [*counts, change.sum(), np.abs(old).sum(), np.abs(new).sum()]
-        top = np.argpartition(-change, min(_LARGEST, len(change) - 1))[:_LARGEST]
-        largest = np.append(largest, top[change[top] > 0] + span.start)
-    largest = largest[np.argsort(-np.abs(after[largest] - before[largest]), kind="stable")]
-    changed, flipped, emptied = map(int, tallies[:3])
-    moved, growth = tallies[3] / (tallies[4] or 1), tallies[5] / (tallies[4] or 1)
-    growth = growth if abs(growth - 1) > 0.01 and growth else 1.0
-    fit = {
-        "cells": len(before),
-        "changed": changed,
-        "fixed": len(plan.fixed),
-        "emptied": emptied,
-        "sign_changes": flipped,
-        "change_percent": 100 * moved,
-        "growth": growth,
-        "largest_miss": outcome.largest_miss,
-        **answer.facts,
-    }
-    changes = _cells(system, largest[:_LARGEST], before, after)
+    system, before, after = plan.system, plan.before, outcome.answer.cells
+    fit = _fit(plan, outcome)
+    changes = _cells(system, _largest_changes(before, after), before, after)
     diagnostics = {
         "fit": pd.DataFrame([fit]),
         "largest_changes": changes,
         "forced_zeros": _cells(system, outcome.forced[:_MOST_LISTED], before, after),
         "totals": _totals(system, before, after),
-        "heat_map": _heat_map(system.layouts[0], before, after, growth),
+        "heat_map": _heat_map(system.layouts[0], before, after, fit["growth"]),
     }
+    summary: Summary = [f"{name}: {_verdict(plan, outcome.answer.note, fit)}"]
+    if fit["changed"]:
+        names = [f"{side}_name" for side in SIDES]  # too wide for a terminal
+        summary += ["The largest changes:", changes.head(8).drop(columns=names, errors="ignore")]
+    return summary, diagnostics
+
+
+def _fit(plan: BalancePlan, outcome: Outcome) -> dict[str, Any]:
+    tallies = np.zeros(6)
+    for span in spans(len(plan.before), 1, _IN_CACHE):
+        old, new = plan.before[span], outcome.answer.cells[span]
+        counts = map(np.count_nonzero, (new != old, old * new < 0, (new == 0) & (old != 0)))
+        tallies += [*counts, *(np.abs(values).sum() for values in (new - old, old, new))]
+    changed, flipped, emptied, moved, old_size, new_size = tallies.tolist()
+    growth = new_size / (old_size or 1)
+    return {
+        "cells": len(plan.before),
+        "changed": int(changed),
+        "fixed": len(plan.fixed),
+        "emptied": int(emptied),
+        "sign_changes": int(flipped),
+        "change_percent": 100 * moved / (old_size or 1),
+        "growth": growth if abs(growth - 1) > 0.01 and growth else 1.0,
+        "largest_miss": outcome.largest_miss,
+        **outcome.answer.facts,
+    }
+
+
+def _verdict(plan: BalancePlan, note: str, fit: dict[str, Any]) -> str:
+    system = plan.system
     sizes = " and ".join(
         f"{layout.name} ({' x '.join(f'{size:,}' for size in layout.shape)})"
         for layout in system.layouts
@@ -67,13 +78,24 @@ def describe(name: str, plan: BalancePlan, outcome: Outcome) -> tuple[Summary, D
     met = counted(len(system.totals) - soft, "total") + f", with {soft:,} uncertain" * bool(soft)
     if len(system.families) == 1 and system.families[0].identity:
         met = f"equal row and column sums for {counted(len(system.totals), 'account')}"
-    heading = (
-        f"{name}: {plan.method_name} balanced {sizes} to {met}"
-        f"{f' ({answer.note})' if answer.note else ''}. It changed {counted(changed, 'cell')}, by "
-        f"{100 * moved:.3g}% of the table's absolute sum"
-        f"{f', and the signs of {flipped:,}' if flipped else ''}."
+    signs = f", and the signs of {fit['sign_changes']:,}" if fit["sign_changes"] else ""
+    return (
+        f"{plan.method_name} balanced {sizes} to {met}{f' ({note})' if note else ''}. It changed "
+        f"{counted(fit['changed'], 'cell')}, by {fit['change_percent']:.3g}% of the table's "
+        f"absolute sum{signs}."
     )
-    return [heading, *["The largest changes:", changes.head(8)] * bool(changed)], diagnostics
+
+
+def _largest_changes(before: Floats, after: Floats) -> Integers:
+    largest, least = np.empty(0, dtype=np.int64), 0.0
+    for span in spans(len(before), 1, _IN_CACHE):
+        larger = np.flatnonzero(np.abs(after[span] - before[span]) > least) + span.start
+        largest = np.append(largest, larger)
+        largest = largest[np.argsort(-np.abs(after[largest] - before[largest]), kind="stable")]
+        largest = largest[:_LARGEST]
+        if len(largest) == _LARGEST:
+            least = abs(after[largest[-1]] - before[largest[-1]])
+    return largest
 
 
 def _cells(system: System, places: Integers, before: Floats, after: Floats) -> pd.DataFrame:
@@ -89,6 +111,9 @@ def _cells(system: System, places: Integers, before: Floats, after: Floats) -> p
             "percent": 100 * (new - old) / np.where(old != 0, np.abs(old), np.nan),
         }
         labels = {f"{k} level" if k in amounts else k: v for k, v in layout.labelled(own).items()}
+        for axis, codes in zip(layout.axes, layout.coordinates(own), strict=True):
+            if axis.names:
+                labels[f"{axis.name}_name"] = [axis.names[k] for k in codes]
         table = {"table": role} if len(system.layouts) > 1 else {}
         parts.append(pd.DataFrame(table | labels | amounts, index=own + start))
     return pd.concat(parts).loc[places].reset_index(drop=True)
@@ -118,7 +143,7 @@ def _heat_map(layout: Layout, before: Floats, after: Floats, growth: float) -> p
     widths = [-(-len(axis) // _MOST_BANDS) for axis in axes]
     rows, columns = (_bands(axis, width) for axis, width in zip(axes, widths, strict=True))
     sums = np.zeros((2, len(rows) * len(columns)))
-    for span in spans(len(layout.cells), 1):
+    for span in spans(len(layout.cells), 1, _IN_CACHE):
         down, *others = layout.coordinates(np.arange(span.start, span.stop))
         band = down // widths[0] * len(columns) + (others[0] // widths[1] if others else 0)
         sums += [sums_by(band, np.abs(cells[span]), sums.shape[1]) for cells in (before, after)]
@@ -129,6 +154,10 @@ def _heat_map(layout: Layout, before: Floats, after: Floats, growth: float) -> p
 
 
 def _bands(axis: Axis, width: int) -> list[str]:
+    if width == 1 and axis.names:
+        return [
+            f"{label} {name}".strip() for label, name in zip(axis.labels, axis.names, strict=True)
+        ]
     firsts = np.arange(0, len(axis), width)
     lasts = np.minimum(firsts + width, len(axis)) - 1
     pairs = zip(axis.named(firsts), axis.named(lasts), strict=True)

@@ -9,9 +9,10 @@ from steelyard.errors import SteelyardError, listing
 from steelyard.numerics import Integers
 from steelyard.report.display import exact
 from steelyard.steps.balance.layout import Axis, Layout
+from steelyard.steps.balance.matching import axes_of, combined
 from steelyard.steps.balance.sheet import SIDES, Sheet
 from steelyard.steps.balance.system import Family, Term
-from steelyard.steps.balance.targets import Given, axes_of, combined
+from steelyard.steps.balance.targets import Given
 from steelyard.steps.balance.total_lines import unit_of
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -22,19 +23,30 @@ Coordinates = tuple[Integers, ...]
 class Axis:
     name: str
     labels: Sequence[Any]  # text, or the range of an array's positions
+    names: Sequence[str] = ()  # what the labels stand for, if they are codes
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def find(self, wanted: Sequence[Any], notes: list[str]) -> Integers:
-        """Each label's place, or -1. An exact match wins; a loose one must be one to one."""
+        """Each label's place, or -1. An exact match wins; a loose one must be one to one.
+
+        A line whose label is not wanted may be called by its name, if no other has that.
+        """
         own, texts = list(map(label_of, self.labels)), list(map(label_of, wanted))
-        places = {label: k for k, label in enumerate(own)}
-        if rest := set(texts) - places.keys():
-            pairs = loose_pairs(sorted(rest, key=loose), list(places.keys() - set(texts)))
+        places, asked = {label: k for k, label in enumerate(own)}, set(texts)
+        if asked - places.keys():
+            counts = Counter(self.names)
+            for k, name in enumerate(self.names):
+                if name and counts[name] == 1 and own[k] not in asked:
+                    places.setdefault(name, k)
+        if rest := asked - places.keys():
+            taken = {places[text] for text in asked - rest}
+            free = [label for label, k in places.items() if k not in taken]
+            pairs = loose_pairs(sorted(rest, key=loose), free)
             places |= {theirs: places[ours] for theirs, ours in pairs}
-            if taken := [f"{theirs!r} for {ours!r}" for theirs, ours in pairs]:
-                notes.append(f"in {self.name}, took {listing(taken)}")
+            if matched := [f"{theirs!r} for {ours!r}" for theirs, ours in pairs]:
+                notes.append(f"in {self.name}, took {listing(matched)}")
         return np.array([places.get(text, -1) for text in texts], dtype=np.int64)
 
     def named(self, places: Any) -> list[str]:
@@ -79,31 +91,34 @@ class Layout(abc.ABC):
 
     def aligned(self, other: Layout, notes: list[str]) -> Floats:
         """Another table's cells in this one's order, matched by label; 0 where it stores none."""
-        if other.shape != self.shape and len(other.shape) != len(self.shape):
+        if len(other.axes) != len(self.axes):
             raise SteelyardError(f"{other.name} must be shaped and labelled like {self.name}")
         names = [axis.name for axis in other.axes]
         order = [names.index(a.name) if a.name in names else k for k, a in enumerate(self.axes)]
-        lookups: list[Integers] = []
-        for axis, theirs in zip(self.axes, (other.axes[k] for k in order), strict=True):
-            if isinstance(axis.labels, range) or isinstance(theirs.labels, range):
-                if len(axis) != len(theirs):
-                    raise SteelyardError(
-                        f"{other.name} has the shape {other.shape}, but {self.name} {self.shape}"
-                    )
-                lookups.append(np.arange(len(axis)))
-                continue
-            lookups.append(theirs.find(axis.labels, notes))
-            absent = axis.named(np.flatnonzero(lookups[-1] < 0))
-            extra = theirs.named(np.setdiff1d(np.arange(len(theirs)), lookups[-1]))
-            if absent or extra:
-                raise SteelyardError(
-                    f"{other.name} has {'no' if absent else 'the extra'} {axis.name} "
-                    f"{listing(absent or extra)}; label it like {self.name}"
-                )
+        lookups = [self._lookup(own, other, theirs, notes) for own, theirs in enumerate(order)]
         own = self.coordinates(np.arange(len(self.cells)))
         wanted = dict(zip(order, map(np.take, lookups, own), strict=True))
         places = other.places(tuple(wanted[k] for k in range(len(order))))
         return np.where(places < 0, 0, other.cells[places])
+
+    def _lookup(self, own: int, other: Layout, their: int, notes: list[str]) -> Integers:
+        """Where the lines along one of our axes lie along one of another table's."""
+        axis, theirs = self.axes[own], other.axes[their]
+        if isinstance(axis.labels, range) or isinstance(theirs.labels, range):
+            if len(axis) != len(theirs):
+                raise SteelyardError(
+                    f"{other.name} has the shape {other.shape}, but {self.name} {self.shape}"
+                )
+            return np.arange(len(axis))
+        lookup = theirs.find(axis.labels, notes)
+        absent = axis.named(np.flatnonzero(lookup < 0))
+        extra = theirs.named(np.setdiff1d(np.arange(len(theirs)), lookup))
+        if absent or extra:
+            raise SteelyardError(
+                f"{other.name} has {'no' if absent else 'the extra'} {axis.name} "
+                f"{listing(absent or extra)}; label it like {self.name}"
+            )
+        return lookup
 
 
 @attrs.frozen(eq=False, kw_only=True)

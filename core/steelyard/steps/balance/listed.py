@@ -9,8 +9,9 @@ import pandas as pd
 from steelyard.errors import SteelyardError, listing
 from steelyard.numerics import Flags, Floats, Integers
 from steelyard.steps.balance.layout import Axis, Coordinates, Layout
+from steelyard.steps.balance.matching import combined
 from steelyard.steps.balance.system import Family, Term
-from steelyard.steps.balance.targets import Given, combined
+from steelyard.steps.balance.targets import Given
 from steelyard.tables.levels import texts_of
 from steelyard.tables.table import Table
 from steelyard.tables.targets import standard_errors
@@ -39,16 +40,19 @@ def _cells(table: Table, layouts: Sequence[Layout], own: Sequence[str]) -> list[
         if name.casefold() == "se":
             raise SteelyardError(f"{table.name}: fixed cells are sure; remove se, or use variance")
         table.notes.append(f"{table.name}: did not use the column {name}")
-    labels = [texts_of(table.cells(name)) for name in names]
+    # Each distinct label is looked up once. A blank has the code -1, and so finds the last entry.
+    levels = [table.levels(name, as_codes=True).compact(sort=False) for name in names]
     said = np.char.lower(texts_of(table.cells("table")) if table.find("table") else [""])
     left: Flags = np.ones(len(table), dtype=bool)
     found = []
     for layout, role in zip(layouts, ("use", "supply"), strict=False):
-        codes = np.array([a.find(o, table.notes) for a, o in zip(layout.axes, labels, strict=True)])
+        pairs = zip(layout.axes, levels, strict=True)
+        codes = np.array([np.append(a.find(o.labels, table.notes), -1)[o.codes] for a, o in pairs])
         rows = np.flatnonzero(left & (codes.min(axis=0) >= 0) & np.isin(said, ["", role]))
         found.append(_Listed(rows, tuple(codes[:, rows])))
         left[rows] = False
     if left.any():
+        labels = [texts_of(table.cells(name)) for name in names]
         cells = pd.Series(list(map(", ".join, zip(*labels, strict=True))))
         raise SteelyardError(
             f"{table.name}: there is a cell that {layouts[0].name} does not have, in "
@@ -94,7 +98,9 @@ def block_family(table: Table, layouts: Sequence[Layout]) -> Family:
         raise SteelyardError(f"{table.name}: block {listing(absent)} has no total; fill it in")
     terms = []
     for k, (layout, own) in enumerate(zip(layouts, listed, strict=True)):
-        pairs = np.unique([layout.places(own.coordinates), blocks.codes[own.rows]], axis=1)
-        places, members = pairs[:, pairs[0] >= 0]
+        pairs = pd.DataFrame(
+            {"place": layout.places(own.coordinates), "id": blocks.codes[own.rows]}
+        )
+        places, members = pairs[pairs["place"] >= 0].drop_duplicates().to_numpy().T
         terms.append(Term(k, (), members, places=places))
     return Family("block", (Axis("block", blocks.labels),), tuple(terms), sums, pooled)

@@ -11,9 +11,9 @@ class BalanceOptions:
 
     targets: Source | None = option(
         None,
-        'A table of totals: variable (row or column), level, total and perhaps se. "totals" '
-        "takes the table's own total row and column. Absent: each account's row sum must equal "
-        "its column sum.",
+        "A table of totals: variable (row or column), level, total and perhaps se; or labels, row "
+        'total and column total. "totals" takes the table\'s own total row and column. Absent: '
+        "each account's row sum must equal its column sum.",
     )
     supply: Source | None = option(
         None, "A supply table, products by industries, to balance with this use table."

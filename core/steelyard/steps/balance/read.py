@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from steelyard.errors import SteelyardError, listing
-from steelyard.numerics import Floats
+from steelyard.numerics import Floats, Integers
 from steelyard.steps.balance.layout import Axis, Dense, Layout, Long, Sparse
 from steelyard.steps.balance.sheet import SIDES, read_sheet
 from steelyard.steps.balance.total_lines import is_bare_total
@@ -65,7 +65,7 @@ def _array(source: Any, name: str) -> Layout:
     )
 
 
-def _long(table: Table, value: str) -> Long:
+def _long(table: Table, value: str) -> Layout:
     names = [name for name in table.columns if name != value]
     if not names:
         raise SteelyardError(f"{table.name} needs a column for each dimension beside {value}")
@@ -76,22 +76,27 @@ def _long(table: Table, value: str) -> Long:
                 f"{table.name}: {name} has the level {listing(totals)}; move those rows to the "
                 "targets, or rename the level if it is no total"
             )
-    codes = tuple(part.codes for part in parts)
+    axes = tuple(Axis(name, part.labels) for name, part in zip(names, parts, strict=True))
+    codes, shape = tuple(part.codes for part in parts), tuple(map(len, axes))
+    cells = table.complete_numbers(value, "value")
+    dress = partial(_with_values, table.frame, table.columns[value])
+    if len(axes) > 1 and math.prod(shape) == len(cells):  # if it lists every cell, it is an array
+        places, array = np.ravel_multi_index(codes, shape), np.full(shape, np.nan)
+        array.ravel()[places] = cells
+        if not np.isnan(array.sum()):
+            return Dense.of(array, name=table.name, axes=axes, dress=partial(dress, places))
     if (again := pd.DataFrame(dict(enumerate(codes))).duplicated().to_numpy()).any():
         raise SteelyardError(
             f"{table.name} lists a cell again in {table.rows(again)}; add those up, or add the "
             "column that tells them apart"
         )
-    return Long(
-        name=table.name,
-        axes=tuple(Axis(name, part.labels) for name, part in zip(names, parts, strict=True)),
-        cells=table.complete_numbers(value, "value"),
-        codes=codes,
-        dress=partial(_with_values, table.frame, table.columns[value]),
-    )
+    dress = partial(dress, slice(None))
+    return Long(name=table.name, axes=axes, cells=cells, codes=codes, dress=dress)
 
 
-def _with_values(frame: pd.DataFrame, column: Any, cells: Floats) -> pd.DataFrame:
+def _with_values(
+    frame: pd.DataFrame, column: Any, places: Integers | slice, cells: Floats
+) -> pd.DataFrame:
     frame = frame.copy(deep=False)
-    frame[column] = cells
+    frame[column] = cells.ravel()[places]
     return frame

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from steelyard.activity import working
 from steelyard.errors import SteelyardError
 from steelyard.numerics import Floats
 from steelyard.results import Output, Result, StepResult
@@ -18,6 +19,7 @@ from steelyard.steps.balance.plan import BalancePlan, Outcome
 from steelyard.steps.balance.prepare import prepare, resolved
 from steelyard.steps.balance.sheet import SIDES, Sheet
 from steelyard.tables.matrix import is_array
+from steelyard.tables.origin import Codebook
 from steelyard.tables.table import Table
 
 if TYPE_CHECKING:
@@ -27,7 +29,8 @@ if TYPE_CHECKING:
 
 def execute(step: Step, source: Any, context: Context) -> BalancedTable:
     table = resolved(source, "data", context) if isinstance(source, Result) else source
-    plan = prepare(step, table, context)
+    with working("Matching the table to its totals"):
+        plan = prepare(step, table, context)
     outcome = plan.run(plan.system.cells, context.streams(step.name)())
     return BalancedTable(step, context, source, plan, outcome)
 
@@ -43,7 +46,6 @@ class BalancedTable(StepResult):
             step, context, source, warnings, partial(describe, step.name, plan, outcome)
         )
         self._plan, self._answer, self._array = plan, outcome.answer, is_array(source)
-
         self.facts = dict(outcome.answer.facts)
 
     @cached_property
@@ -74,7 +76,7 @@ class BalancedTable(StepResult):
         if isinstance(layout.axes[0].labels, range):
             raise SteelyardError("an array has no labels to be targets by; balance a data frame")
         labels = layout.labelled(np.arange(len(layout.cells)))
-        names = layout.dress.names if isinstance(layout.dress, Sheet) else labels
+        names = layout.dress.dimensions if isinstance(layout.dress, Sheet) else labels
         frame = pd.DataFrame(
             {
                 "variable": "*".join(names),
@@ -91,7 +93,10 @@ class BalancedTable(StepResult):
         system = self._plan.system
         parts = zip(system.layouts, np.split(cells, system.starts[1:-1]), strict=True)
         tables = system.dressed(cells, totals)
-        return [Output(_frame(*part, table)) for part, table in zip(parts, tables, strict=True)]
+        return [
+            Output(_frame(layout, own, table), _codebook(layout))
+            for (layout, own), table in zip(parts, tables, strict=True)
+        ]
 
     def output(self, typed: bool) -> Output:
         return self._outputs(self._answer.cells)[0]
@@ -111,6 +116,15 @@ class BalancedTable(StepResult):
         return arrays + super().input_entries()
 
 
+def _codebook(layout: Layout) -> Codebook:
+    """The columns' names, for the formats that have room for them."""
+    if not isinstance(layout.dress, Sheet):
+        return Codebook()
+    columns = layout.dress.headings.columns
+    pairs = zip(columns.labels, columns.names, strict=True)
+    return Codebook(titles={label: name for label, name in pairs if name})
+
+
 def _frame(layout: Layout, cells: Floats, table: Any) -> pd.DataFrame:
     """A matrix with its labels in the first column, or else a long table."""
     if isinstance(table, np.ndarray) and table.ndim == 2:
@@ -119,7 +133,7 @@ def _frame(layout: Layout, cells: Floats, table: Any) -> pd.DataFrame:
         codes = layout.coordinates(np.arange(len(cells)))
         names = [axis.name for axis in layout.axes]
         return pd.DataFrame(dict(zip(names, codes, strict=True)) | {"value": cells})
-    if isinstance(layout.dress, Sheet) and not layout.dress.labelled_by_column:
+    if isinstance(layout.dress, Sheet) and not layout.dress.headings.labelled_by_column:
         names = [name or f"label{k or ''}" for k, name in enumerate(table.index.names)]
         return table.reset_index(names=names, allow_duplicates=True)
     return table

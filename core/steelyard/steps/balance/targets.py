@@ -1,28 +1,33 @@
-"""Reading a table's targets, and matching them to its rows, columns or dimensions."""
+"""Reading a table's targets, in any of the forms that a user may give them."""
 
 from __future__ import annotations
 
-import math
+import os
+import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import attrs
 import numpy as np
 import pandas as pd
 
-from steelyard.errors import Faults, SteelyardError, listing, suggestion
-from steelyard.numerics import Floats, Integers, sums_by
-from steelyard.report.display import exact
-from steelyard.steps.balance.layout import Axis, Layout
+from steelyard.errors import SteelyardError, listing
+from steelyard.numerics import Floats
+from steelyard.steps.balance.headings import Side, read_headings
+from steelyard.steps.balance.layout import Layout
 from steelyard.steps.balance.read import numbers
 from steelyard.steps.balance.sheet import SIDES, Sheet
-from steelyard.steps.balance.system import Family, margin
 from steelyard.steps.balance.total_lines import is_bare_total
-from steelyard.tables.levels import label_of
+from steelyard.tables.levels import texts_of
+from steelyard.tables.matrix import is_array
+from steelyard.tables.options import holds_values
 from steelyard.tables.table import Table
 from steelyard.tables.targets import LIMITS, WHOLES, LongTargets, crossed_label
 
-MOST_TOTALS = 50_000_000
+if TYPE_CHECKING:
+    from steelyard.context import Context
+
+_SIDE_TOTALS = re.compile(r"(row|column)s?[ _](total|sum|target)s?", re.IGNORECASE)
 
 
 @attrs.frozen(eq=False)
@@ -36,21 +41,83 @@ class Given:
     whole: float | None = None  # what they add up to, if they are shares
 
 
-def from_mapping(targets: Mapping[Any, Any]) -> list[Given]:
-    found = []
-    for variable, totals in targets.items():
-        labels = None
-        if isinstance(totals, pd.DataFrame):
-            totals = totals.stack()
-        if isinstance(totals, Mapping | pd.Series):
-            keys = totals.index.tolist() if isinstance(totals, pd.Series) else totals
-            labels = list(map(crossed_label, keys))
-            totals = totals.to_numpy() if isinstance(totals, pd.Series) else list(totals.values())
-        found.append(Given(variable, labels, numbers(totals, f"the targets for {variable}")))
-    return found
+def read_targets(source: Any, context: Context) -> list[Given]:
+    if source is None:
+        return []
+    if holds_values(source):
+        given = [_of_variable(variable, totals, context) for variable, totals in source.items()]
+    elif is_array(source) or isinstance(source, tuple):
+        raise SteelyardError('say which totals are which: targets={"row": ..., "column": ...}')
+    else:
+        table = context.table(source, "targets")
+        given = _from_long(table) if table.find("variable") else _from_wide(table)
+    if not given:
+        raise SteelyardError("the targets are empty; give some, or leave the option out")
+    return given
 
 
-def from_table(table: Table) -> list[Given]:
+def _of_variable(variable: Any, totals: Any, context: Context) -> Given:
+    """From a file, a dict, a series, a data frame of two dimensions, or an array."""
+    is_mapping = isinstance(totals, Mapping)
+    if isinstance(totals, str | os.PathLike) or (is_mapping and not holds_values(totals)):
+        return _from_list(variable, context.table(totals, "targets"))
+    labels = None
+    if isinstance(totals, pd.DataFrame):
+        totals = totals.stack()
+    if isinstance(totals, pd.Series):
+        labels, totals = list(map(crossed_label, totals.index.tolist())), totals.to_numpy()
+    elif is_mapping:
+        labels, totals = list(map(crossed_label, totals)), list(totals.values())
+    return Given(variable, labels, numbers(totals, f"the targets for {variable}"))
+
+
+def _from_list(variable: Any, table: Table) -> Given:
+    """Labels, perhaps their names, and one column of totals."""
+    table, headings = read_headings(table)
+    amounts = headings.columns.labels
+    if len(amounts) != 1:
+        raise SteelyardError(
+            f"{table.name} must have the labels for {variable} and one column of totals, but has "
+            f"{_columns(table)}; set range to leave the others out"
+        )
+    return _filled(variable, headings.rows, table.numbers(amounts[0]))
+
+
+def _from_wide(table: Table) -> list[Given]:
+    """Labels, perhaps their names, and the columns `row total` and `column total`."""
+    sides = {name: found[1] for name in table.columns if (found := _SIDE_TOTALS.fullmatch(name))}
+    first = table.frame.columns[0]
+    if isinstance(table.frame.index, pd.RangeIndex) and not _SIDE_TOTALS.fullmatch(str(first)):
+        frame = table.frame.copy(deep=False)  # codes may be numbers, but are no amounts
+        frame[first] = texts_of(frame[first].array)
+        table = attrs.evolve(table, frame=frame)
+    table, headings = read_headings(table)
+    if not sides or not sides.keys() <= set(headings.columns.labels):
+        raise SteelyardError(
+            f"{table.name} must have the columns variable, level and total, or else labels and "
+            f"then row total and column total, but has {_columns(table)}; rename them, or set "
+            "skip if its header is further down"
+        )
+    for name in (name for name in headings.columns.labels if name not in sides):
+        if name.casefold() in ("se", *LIMITS):
+            raise SteelyardError(
+                f"{table.name}: {name} needs the columns variable, level and total beside it"
+            )
+        table.notes.append(f"{table.name}: did not use the column {name}")
+    return [_filled(side, headings.rows, table.numbers(name)) for name, side in sides.items()]
+
+
+def _columns(table: Table) -> str:
+    return listing([repr(name) for name in table.columns], 8)
+
+
+def _filled(variable: Any, rows: Side, totals: Floats) -> Given:
+    """A line without a total is a heading, or belongs to the other side."""
+    kept = np.flatnonzero(~np.isnan(totals))
+    return Given(variable, [rows.labels[k] or rows.names[k] for k in kept], totals[kept])
+
+
+def _from_long(table: Table) -> list[Given]:
     given = LongTargets(table, required=("variable", "level"))
     if ranges := [given.names[key] for key in LIMITS if key in given.names]:
         raise SteelyardError(
@@ -98,136 +165,3 @@ def by_side(given: Sequence[Given]) -> dict[str, dict[str, float]]:
         for own in given
         if own.labels and own.totals.ndim == 1
     }
-
-
-def axes_of(variable: Any, layout: Layout) -> tuple[int, ...]:
-    """The axes that a name, a number, a crossing such as `sex*age` or a tuple of those means."""
-    names = [axis.name.casefold() for axis in layout.axes]
-    places = {name: k for k, name in enumerate(names)}
-    if len(names) == 2:
-        places = {"row": 0, "rows": 0, "column": 1, "columns": 1, "col": 1} | places
-    parts = variable if isinstance(variable, tuple) else [variable]
-    if isinstance(variable, str) and variable.casefold() not in places:
-        parts = variable.split("*")
-    axes = []
-    for part in parts:
-        key = label_of(part).casefold()
-        if key not in places and not (key.isdigit() and int(key) < len(names)):
-            hint = suggestion(key, [axis.name for axis in layout.axes])
-            raise SteelyardError(f"the targets name {part!r}, which {layout.name} lacks; {hint}")
-        axes.append(places[key] if key in places else int(key))
-    if not axes or len(set(axes)) < len(axes):
-        raise SteelyardError(f"the targets for {variable!r} must name each dimension once")
-    return tuple(axes)
-
-
-def family_of(given: Given, layout: Layout, notes: list[str]) -> Family:
-    """A total for every level. One that holds only zeros may go without."""
-    axes = axes_of(given.variable, layout)
-    own = [layout.axes[k] for k in axes]
-    shape, noun = tuple(map(len, own)), "*".join(axis.name for axis in own)
-    if math.prod(shape) > MOST_TOTALS:
-        raise SteelyardError(f"{noun} has over {MOST_TOTALS:,} levels; cross fewer dimensions")
-    unlabelled = all(isinstance(axis.labels, range) for axis in own)
-    if given.labels is None or (unlabelled and not all(map(_is_position, given.labels))):
-        totals = given.totals.ravel()
-        if np.squeeze(given.totals).shape not in (
-            np.squeeze(np.empty(shape, bool)).shape,
-            (math.prod(shape),),
-        ):
-            raise SteelyardError(
-                f"the targets for {noun} have the shape {given.totals.shape}, but {layout.name} "
-                f"needs {shape}"
-            )
-        if not unlabelled or given.labels:
-            notes.append(f"the targets for {noun} were matched by position, for want of labels")
-        family = margin(layout, axes, totals, given.se)
-        require_finite(totals, family.labels(np.flatnonzero(~np.isfinite(totals))), noun)
-        return family
-    ids = _ids(given.labels, own, notes)
-    known, faults = ids >= 0, Faults()
-    ignored = _total_lines(layout, axes)
-    strays = [given.labels[k] for k in np.flatnonzero(~known)]
-    if sums := [
-        repr(label) for label in strays if label in ignored or not label or is_bare_total(label)
-    ]:
-        notes.append(f"left out the target for {noun} {listing(sums)}, a sum of others")
-    if strays := [label for label in strays if repr(label) not in sums]:
-        hint = suggestion(strays[0], own[0].named(range(shape[0]))) if len(own) == 1 else "mend it"
-        faults.append(f"{layout.name} has no {noun} {listing(list(map(repr, strays)))}; {hint}")
-    totals, se = combined(given, ids, math.prod(shape), noun)
-    for k in np.flatnonzero(~known) if se is None else ():
-        label, aim = given.labels[k], given.totals[k]
-        parts = np.nansum(totals[ignored.get(label, slice(None))])
-        if repr(label) in sums and abs(aim - parts) > 1e-3 * abs(aim) + 0.5:
-            faults.append(
-                f"{noun} {label!r} is a total, and its target of {exact(aim)} is not the "
-                f"{exact(parts)} of its parts; mend or remove that target"
-            )
-    family = margin(layout, axes, np.nan_to_num(totals), se)
-    if np.isnan(totals).any():
-        coordinates = layout.coordinates(np.flatnonzero(layout.cells))
-        filled = np.ravel_multi_index([coordinates[k] for k in axes], shape)
-        if len(absent := np.unique(filled[np.isnan(totals)[filled]])):
-            faults.append(
-                f"there is no target for {noun} "
-                f"{listing(family.labels(absent[:5]), 5, len(absent))}; add one, or remove it "
-                "from the table if it is a total, or give totals for only some cells as blocks"
-            )
-    faults.refuse()
-    return family
-
-
-def require_finite(totals: Floats, labels: Sequence[str], noun: str) -> None:
-    if not np.isfinite(totals).all():
-        raise SteelyardError(f"the total of {noun} {listing(labels)} is missing; fill it in")
-
-
-def combined(given: Given, ids: Integers, count: int, noun: str) -> tuple[Floats, Floats | None]:
-    """The totals by id, NaN where none is given. Uncertain ones for one level are pooled."""
-    assert given.labels is not None
-    rows = np.flatnonzero(ids >= 0)
-    values, ids = given.totals[rows], ids[rows]
-    require_finite(values, [given.labels[k] for k in rows[~np.isfinite(values)]], noun)
-    se = np.zeros(len(ids)) if given.se is None else given.se[rows]
-    totals, pooled, sure = np.full(count, np.nan), np.zeros(count), se == 0
-    precision = sums_by(ids[~sure], se[~sure] ** -2, count)
-    soft = precision > 0
-    totals[soft] = (
-        sums_by(ids[~sure], (values / np.where(sure, 1, se) ** 2)[~sure], count)[soft]
-        / precision[soft]
-    )
-    pooled[soft] = precision[soft] ** -0.5
-    totals[ids[sure]], pooled[ids[sure]] = values[sure], 0
-    for k in np.flatnonzero(sure & (totals[ids] != values))[:1]:
-        raise SteelyardError(
-            f"{noun} {given.labels[rows[k]]!r} has two totals, {exact(values[k])} and "
-            f"{exact(totals[ids[k]])}; keep one, or give each its se and use least-squares"
-        )
-    return totals, pooled if pooled.any() else None
-
-
-def _is_position(label: str) -> bool:
-    return label.replace("*", "").isdigit()
-
-
-def _total_lines(layout: Layout, axes: tuple[int, ...]) -> dict[str, Integers]:
-    """By label: the accounts that each of a sheet's totals adds up."""
-    if not isinstance(layout.dress, Sheet) or len(axes) > 1:
-        return {}
-    lines = layout.dress.lines[axes[0]]
-    return {
-        lines.labels[k]: np.searchsorted(lines.accounts, own) for k, own in lines.totals.items()
-    }
-
-
-def _ids(labels: list[str], axes: Sequence[Axis], notes: list[str]) -> Integers:
-    if len(axes) == 1:
-        return axes[0].find(labels, notes)
-    parts = [label.split("*") for label in labels]
-    parts = [own if len(own) == len(axes) else [""] * len(axes) for own in parts]
-    codes = np.array(
-        [axis.find(own, notes) for axis, own in zip(axes, zip(*parts, strict=True), strict=True)]
-    )
-    ids = np.ravel_multi_index(tuple(codes), tuple(map(len, axes)), mode="clip")
-    return np.where(codes.min(axis=0) < 0, -1, ids)

@@ -13,8 +13,7 @@ from steelyard.errors import SteelyardError, UsageError
 from steelyard.numerics import Floats
 from steelyard.steps.balance.options import BalanceTrialOptions
 from steelyard.steps.balance.plan import BalancePlan
-from steelyard.steps.balance.prepare import prepare as prepare_plan, resolved
-from steelyard.steps.balance.read import layout_of
+from steelyard.steps.balance.prepare import layout_like, prepare as prepare_plan, resolved
 from steelyard.steps.trial import Measure
 
 if TYPE_CHECKING:
@@ -74,7 +73,7 @@ def prepare(steps: Sequence[Step], options: BalanceTrialOptions, context: Contex
     layout, notes = plans[0].system.layouts[0], list[str]()
     truth, against = layout.cells, "the table without it"
     if options.truth is not None:
-        other = layout_of(resolved(options.truth, "truth", context), "truth")
+        other = layout_like(layout, options.truth, "truth", context)
         truth, against = layout.aligned(other, notes), other.name
     if not (np.isfinite(truth).all() and truth.any()):
         raise SteelyardError("the true table must hold finite numbers, and not only zeros")
