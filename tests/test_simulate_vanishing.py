@@ -22,6 +22,7 @@ MOVES = {"own": {"own": 0.8, "rent": 0.2}, "rent": {"own": 0.3, "rent": 0.7}}
 STEP = {"data": HOMES, "id": "id", "time": "year", "area": "area", "variables": "ten"}
 STEP |= {"periods": 2021, "targets": TOTALS, "tables": {"ten": MOVES}, "replicates": 20}
 OWNERS = {"ten": {"own": 270, "rent": 230}}
+LIVING = {"area": {"a": 200, "b": 300}}
 SHARES = pd.DataFrame({"variable": "ten", "level": ["own", "rent"], "percent": [54, 46]})
 
 
@@ -58,6 +59,7 @@ def test_a_sample_is_balanced_on_the_households_that_exist(drawn):
         {"targets": OWNERS, "on": ["ten", "area"]},
         {"targets": SHARES, "on": ["ten", "p_alive"]},
         {"targets": OWNERS | {"area": {"a": 300, "b": 300}}},
+        {"targets": OWNERS | LIVING},
     ],
 )
 def test_calibration_meets_the_totals_of_the_households_that_exist(drawn, options):
@@ -74,10 +76,29 @@ def test_targets_are_met_without_the_frame(drawn):
     assert owners(sy.calibrate(**alone, targets=SHARES)) == pytest.approx([270, 0.54], rel=0.02)
 
 
-def test_other_targets_that_leave_no_room_for_the_vanished_are_refused(drawn):
-    for options in ({"targets": OWNERS | {"area": {"a": 200, "b": 300}}}, {"population": 500}):
+@pytest.mark.parametrize("framed", [True, False])
+@pytest.mark.parametrize(
+    "options", [{}, {"method": "raking"}, {"on_missing": "skip"}, {"population": 600}]
+)
+def test_targets_for_a_static_column_count_the_households_that_exist(
+    drawn, framed, options, tmp_path
+):
+    given = {"data": drawn} if framed else {"data": drawn.data, "weight": "design_weight"}
+    percent = pd.DataFrame({"variable": "area", "level": ["A", "B"], "percent": [40, 60]})
+    for targets, rel in ((LIVING, 1e-6), (percent, 0.02)):
+        weighted = sy.calibrate(**given, targets=targets, **options)
+        found = (weighted.weights * drawn.data.p_alive).groupby(drawn.data.area).sum()
+        assert found.tolist() == pytest.approx([200, 300], rel=rel)
+        assert owners(weighted) == pytest.approx([270, 0.54], rel=0.03)
+    if framed and not options:
+        weighted.save(tmp_path / "weighted")
+        assert owners(tmp_path / "weighted") == pytest.approx(owners(weighted))
+
+
+def test_a_population_that_leaves_no_room_for_the_vanished_is_refused(drawn):
+    for targets in (OWNERS, OWNERS | LIVING, LIVING):
         with pytest.raises(sy.SteelyardError, match="only 500 for all rows"):
-            sy.calibrate(drawn, **{"targets": OWNERS} | options)
+            sy.calibrate(drawn, targets=targets, population=500)
 
 
 def test_the_advice_of_estimate_leads_to_the_share_through_folders(frame, tmp_path, monkeypatch):
@@ -119,5 +140,10 @@ def test_answers_meet_the_targets_once_the_vanished_are_left_out(frame, drawn):
     weighted = sy.calibrate(**answers, targets=OWNERS, respondent="alive")
     assert sy.estimate(weighted, proportion="ten").data.estimate[0] == pytest.approx(0.54)
     assert weighted.weights.sum() == pytest.approx(500)
-    kept = sy.calibrate(**answers, targets={"area": {"a": 200, "b": 300}})
-    assert "rows whose alive is 0 count" in " ".join(kept.warnings)
+    kept = sy.calibrate(**answers, targets=LIVING)
+    assert (kept.weights * kept.data.alive).groupby(kept.data.area).sum().tolist() == pytest.approx(
+        [200, 300]
+    )
+    rows = sy.calibrate(**answers, targets={"area": {"a": 300, "b": 300}})
+    assert rows.weights.sum() == pytest.approx(600)
+    assert "rows whose alive is 0 count" in " ".join(rows.warnings)

@@ -16,6 +16,7 @@ from steelyard.tables.table import Table
 ALIVE = "alive"
 P_ALIVE = "p_alive"
 _LIVING = f"{P_ALIVE}*"
+_AT = " = "
 
 
 def probability_name(variable: str, level: str) -> str:
@@ -51,13 +52,29 @@ def living_name(column: str) -> str:
     return _LIVING + column
 
 
+def living_level_name(column: str, level: str) -> str:
+    """The name of a row's `existence` where an ordinary column has this level, and else 0."""
+    return living_name(f"{column}{_AT}{level}")
+
+
 def plain_name(name: str) -> str:
-    return name.removeprefix(_LIVING)
+    return name.removeprefix(_LIVING).partition(_AT)[0] if name.startswith(_LIVING) else name
+
+
+def living_level(table: Table, name: str) -> Floats | None:
+    """The values of a `living_level_name`; None for any other name."""
+    column, at, level = name.removeprefix(_LIVING).partition(_AT)
+    if not (at and name.startswith(_LIVING)) or living_factor(table, name):
+        return None
+    levels = table.crossed(table.crossing(column))
+    return (
+        existence(table) * np.array([*(own == level for own in levels.labels), False])[levels.codes]
+    )
 
 
 def living_factor(table: Table, name: str) -> str | None:
     """The column that a `living_name` was made from; None for any other name."""
-    column = plain_name(name)
+    column = name.removeprefix(_LIVING)
     return column if column != name and is_probability(table, column) else None
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from steelyard.auxiliaries.kernels import recode
-from steelyard.auxiliaries.likely import P_ALIVE, living_factor
+from steelyard.auxiliaries.likely import P_ALIVE, living_factor, living_level
 from steelyard.auxiliaries.matrix import MOST_LEVELS, Coded
 from steelyard.errors import Faults, SteelyardError, listing
 from steelyard.tables.matching import Match, match
@@ -119,6 +119,8 @@ def encode(table: Table, variables: Sequence[Variable]) -> Coded:
                     table.complete_numbers(c, "probability") for c in (P_ALIVE, column)
                 )
                 numeric[k - len(sizes)] = alive * chances
+            elif (living := living_level(table, variable.name)) is not None:
+                numeric[k - len(sizes)] = living
             elif variable.fill is None:
                 numeric[k - len(sizes)] = table.complete_numbers(
                     variable.name, "value, or set on_missing"

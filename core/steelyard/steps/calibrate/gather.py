@@ -7,7 +7,7 @@ import math
 import attrs
 import numpy as np
 
-from steelyard.auxiliaries.likely import living_factor, with_probabilities
+from steelyard.auxiliaries.likely import living_factor, plain_name, with_probabilities
 from steelyard.auxiliaries.matrix import Auxiliaries
 from steelyard.auxiliaries.variables import MISSING, POPULATION, Variable, encode, variables_of
 from steelyard.errors import Faults, SteelyardError, listing
@@ -45,6 +45,7 @@ class Gathering:
         given, size = self._chosen(given, source, weights), options.population
         self._check_kinds(given)
         living = Living.of(given, self.respondents, self.respondent_weights, source, weights)
+        living = living.with_others([t for t in given if t in stated], self.weights.sum())
         given = [target for target in given if target not in living.margins]
         note_gone([t for t in given if t in stated], self.respondents, self.warnings)
         margins = [t for t in given if t.variable.labels is not None and not t.variable.per]
@@ -142,7 +143,7 @@ class Gathering:
     def _with_blanks(self, target: Target, size: float | None) -> Target:
         """Give a variable's blanks a level or a value, as `on_missing` asks."""
         variable, table, skip = target.variable, self.respondents, self.options.on_missing == "skip"
-        if variable.name == POPULATION or living_factor(table, variable.name):
+        if variable.name == POPULATION or plain_name(variable.name) != variable.name:
             return target
         if variable.labels is None:
             blank = np.isnan(table.numbers(variable.name))
