@@ -491,3 +491,25 @@ def test_the_redesign_example_runs_and_its_folder_serves_the_next_year(cli):
     design = {"method": "boa", "n": [40, 10], "cluster": "zone", "size": "p_alive", "parents": 0}
     kept = sy.sample("out", previous="out", change_cost=float("inf"), on="tenure", **design)
     assert "Kept 40 of the previous 40" in kept.summary()[0]
+
+
+def test_known_values_without_a_time_are_of_the_last_period(history, known):
+    dated, undated = (
+        simulate(history, known=own) for own in (known[:2], known[:2].drop(columns="year"))
+    )
+    assert undated.data.equals(dated.data)
+    assert "has no column year, so it is taken to be of 2022" in " ".join(undated.warnings)
+
+
+def test_a_frame_that_was_numbered_apart_from_the_history_is_noticed(history):
+    frame = history[history.year == 2020].assign(year=2019, tenure=None, work=None)[:300]
+    same = simulate(history, frame=frame, static="kind")
+    assert "The history has 300 of them" in " ".join(repr(same).split())
+    assert "numbered apart" not in " ".join(same.warnings)
+    apart = simulate(history, frame=frame.assign(id=frame.id + 7), static="kind")
+    assert "300 of the 300 ids that the frame" in " ".join(apart.warnings)
+
+
+def test_totals_that_fit_nowhere_are_one_fault(history, totals):
+    with pytest.raises(sy.SteelyardError, match=r"^the targets .* do not fit in 1 more place;"):
+        simulate(history, targets=totals.assign(total=totals.total * 2))

@@ -41,6 +41,7 @@ from .steps.calibrate.problem import (
 )
 from .steps.sample.problem import Selected as Selected, Stage as Stage
 from .steps.simulate.problem import Simulated as Simulated, SimulationProblem as SimulationProblem
+from .steps.simulate.totals import Control as Control
 from .steps.survey import Survey as Survey
 from .steps.synthesize.problem import (
     SynthesisProblem as SynthesisProblem,

@@ -1,7 +1,5 @@
 """The baseline: a stale frame, with its table of PSUs by levels raked to any targets."""
 
-from typing import Any
-
 import attrs
 import numpy as np
 
@@ -46,7 +44,9 @@ def _carried(problem: sy.SimulationProblem, v: int) -> sy.Floats:
     return found
 
 
-def _raked(chances: sy.Floats, psu: sy.Integers, control: Any, totals: sy.Integers) -> sy.Floats:
+def _raked(
+    chances: sy.Floats, psu: sy.Integers, control: sy.Control, totals: sy.Integers
+) -> sy.Floats:
     def by_psu(rows: sy.Floats) -> sy.Floats:
         return np.column_stack([np.bincount(psu, own, len(control.groups)) for own in rows.T])
 

@@ -21,7 +21,7 @@ class Population:
     places: sy.Integers | None = None
     tilts: dict[int, sy.Floats] = attrs.Factory(dict)
     moved: dict[int, sy.Floats] = attrs.Factory(dict)
-    redrawn: set[int] = attrs.Factory(set)
+    warnings: set[str] = attrs.Factory(set)
 
     @property
     def values(self) -> Codes:

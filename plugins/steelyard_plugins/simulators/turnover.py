@@ -1,7 +1,5 @@
 """Households that vanish and appear, at the start of a period."""
 
-from typing import Any
-
 import numpy as np
 
 import steelyard as sy
@@ -31,18 +29,29 @@ def turn_over(now: Population, step: int, exits: Node | None, stream: Stream) ->
     groups = count.groups[now.psu[agents]] if count else np.full(len(agents), -1)
     hazards, held = chances[:, 0] * bool(exits), groups >= 0
     alive[agents[~held]] = uniform[~held, 0] >= hazards[~held]
-    if not count:
-        return
-    wanted = np.rint(count.stated[:, 0]).astype(np.int64)
-    agents, groups, able = agents[held], groups[held], alive.copy()
-    sizes, free = (
-        count.by_group(now.sizes()).astype(np.int64),
-        np.bincount(groups, None, len(wanted)),
-    )
-    natural = np.bincount(groups, hazards[held], len(wanted)) + rng.random(len(wanted))
+    if count:
+        _meet(now, count, agents[held], chances[held], hazards[held], uniform[held], rng)
+
+
+def _meet(
+    now: Population,
+    count: sy.Control,
+    agents: sy.Integers,
+    chances: sy.Floats,
+    hazards: sy.Floats,
+    uniform: sy.Floats,
+    rng: np.random.Generator,
+) -> None:
+    """`agents` may leave. The sum of their `hazards` says how many do, and `chances` say which."""
+    alive = now.alive
+    assert alive is not None
+    wanted, able = np.rint(count.stated[:, 0]).astype(np.int64), alive.copy()
+    groups, sizes = count.groups[now.psu[agents]], count.by_group(now.sizes()).astype(np.int64)
+    free = np.bincount(groups, None, len(wanted))
+    natural = np.bincount(groups, hazards, len(wanted)) + rng.random(len(wanted))
     leaving = np.maximum(sizes - wanted, np.minimum(natural.astype(np.int64), free))
     totals, ones = np.column_stack([leaving, free - leaving]), np.ones(len(agents))
-    stays = controlled(chances[held], uniform[held], ones, groups, totals, tolerance=ROUGH)
+    stays = controlled(chances, uniform, ones, groups, totals, tolerance=ROUGH)
     alive[agents] = stays.levels == 1
     if len(groups := np.arange(len(wanted)).repeat(wanted - sizes + leaving)):
         psus = _homes(now, count, groups, able, rng.random(len(groups)))
@@ -51,7 +60,7 @@ def turn_over(now: Population, step: int, exits: Node | None, stream: Stream) ->
 
 
 def _homes(
-    now: Population, count: Any, groups: sy.Integers, able: sy.Flags, uniform: sy.Floats
+    now: Population, count: sy.Control, groups: sy.Integers, able: sy.Flags, uniform: sy.Floats
 ) -> sy.Integers:
     """A PSU of each of these groups, in proportion to size; any, if the group is empty."""
     psus = np.flatnonzero(count.groups >= 0)

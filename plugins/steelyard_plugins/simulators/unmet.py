@@ -15,6 +15,13 @@ class Unmet:
     groups: Sequence[int]  # of its control
     level: int  # one that the first of them cannot meet
 
+    def warning(self, problem: sy.SimulationProblem, step: int) -> str:
+        return (
+            f"drew {problem.periods[step].label} again where their first draw left the targets for "
+            f"{problem.variables[self.v]} out of reach; if that is many, give targets for the "
+            "variables that it depends on"
+        )
+
     def refusal(self, problem: sy.SimulationProblem, step: int, redraws: int) -> sy.SteelyardError:
         control, names = problem.periods[step].controls[self.v], problem.variables
         text = (

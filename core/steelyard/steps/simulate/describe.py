@@ -11,22 +11,46 @@ from steelyard.steps.simulate.counting import counts_by
 from steelyard.steps.simulate.frames import geography_table
 from steelyard.steps.simulate.plan import Plan
 from steelyard.steps.simulate.problem import SimulationProblem
-from steelyard.steps.simulate.tally import Outcome, tiers
+from steelyard.steps.simulate.tally import Outcome, by_tier, tiers
 from steelyard.steps.simulate.totals import HOUSEHOLDS
 
 FEWEST = 20  # replicates, for an interval
 START = "last seen"
+_TAKEN = ("variable", "level", "expected", "share", "sd", "lower", "upper", "controlled")
 
 
 def describe(plan: Plan, outcome: Outcome, seed: int) -> tuple[Summary, Diagnostics]:
-    problem, step, tally = plan.problem, plan.step, outcome.tally
+    problem, tally = plan.problem, outcome.tally
     last, expected = problem.periods[-1], outcome.expected(problem)
+    trends = _trends(problem, outcome, expected)
+    diagnostics = {"trends": trends, "psu": _psus(plan, outcome, expected)}
+    if any(period.controls for period in problem.periods):
+        diagnostics["control"] = control = _control(problem, outcome, expected)
+        if len(control):
+            diagnostics["audit"] = _audit(control)
+    if tally and any(key[0] == "moved" for key in tally.audit):
+        diagnostics["moved"] = _moved(problem, outcome)
+    for name, columns in outcome.simulated.diagnostics.items() if outcome.simulated else ():
+        diagnostics[name] = pd.DataFrame(columns)
+    ends = [trends[trends["period"] == label][:-1] for label in (START, last.label)]
+    shares = ends[0][["variable", "level"]].reset_index(drop=True)
+    for name, own in zip((START, last.label), ends, strict=True):
+        shares[f"% {name}" if name == START else f"% in {name}"] = 100 * own["share"].to_numpy()
+    return [_sentence(plan, outcome, expected, seed), shares], diagnostics
+
+
+def _sentence(plan: Plan, outcome: Outcome, expected: Floats, seed: int) -> str:
+    problem, step, tally = plan.problem, plan.step, outcome.tally
+    last = problem.periods[-1]
     stays = problem.listed(len(problem.periods) - 1)
     sentence = (
         f"{step.name}: moved {counted(int(stays.sum()), 'household')} to {last.label} in "
         f"{counted(len(problem.periods), 'step')} by {step.method_name}"
         + (f", over {counted(tally.replicates, 'replicate')} with seed {seed}." if tally else ".")
     )
+    if plan.inputs.frame and len(problem.history.pairs):
+        found = np.isin(plan.households.ids, problem.history.household)
+        sentence += f" The history has {found.sum():,} of them."
     if last.controls:
         names = [own.name for own in last.controls.values()]
         drawn = tally and any(own.errors is not None for own in last.controls.values())
@@ -42,21 +66,7 @@ def describe(plan: Plan, outcome: Outcome, seed: int) -> tuple[Summary, Diagnost
             f"Expected besides: {expected[:, -1].sum() - listed:,.0f} new, which have no row and "
             f"cannot be sampled, and {stays.sum() - listed:,.0f} gone."
         )
-    trends = _trends(problem, outcome, expected)
-    diagnostics = {"trends": trends, "psu": _psus(plan, outcome, expected)}
-    if any(period.controls for period in problem.periods):
-        diagnostics["control"] = control = _control(problem, outcome, expected)
-        if len(control):
-            diagnostics["audit"] = _audit(control)
-    if tally and any(key[0] == "moved" for key in tally.audit):
-        diagnostics["moved"] = _moved(problem, outcome)
-    for name, columns in outcome.simulated.diagnostics.items() if outcome.simulated else ():
-        diagnostics[name] = pd.DataFrame(columns)
-    ends = [trends[trends["period"] == label][:-1] for label in (START, last.label)]
-    shares = ends[0][["variable", "level"]].reset_index(drop=True)
-    for name, own in zip((START, last.label), ends, strict=True):
-        shares[f"% {name}" if name == START else f"% in {name}"] = 100 * own["share"].to_numpy()
-    return [sentence, shares], diagnostics
+    return sentence
 
 
 def _levels(problem: SimulationProblem) -> pd.DataFrame:
@@ -71,9 +81,6 @@ def _tiled(outer: pd.DataFrame, inner: pd.DataFrame) -> pd.DataFrame:
     right = inner.take(np.tile(np.arange(len(inner)), len(outer)))
     left = left.rename(columns=lambda name: f"{name}_" if name in _TAKEN else name)
     return pd.concat([part.reset_index(drop=True) for part in (left, right)], axis=1)
-
-
-_TAKEN = ("variable", "level", "expected", "share", "sd", "lower", "upper", "controlled")
 
 
 def _controlled(problem: SimulationProblem, step: int) -> Flags:
@@ -188,8 +195,7 @@ def _moved(problem: SimulationProblem, outcome: Outcome) -> pd.DataFrame:
         free = problem.listed(step) & (period.controls[v].groups >= 0)[problem.psu]
         free[problem.fixed(step, v)[0]] = False
         own = np.ones(len(problem)) if priorities is None else priorities
-        own = np.maximum(np.searchsorted(edges, own[free], "right") - 1, 0)
-        counts = np.bincount(own, minlength=len(edges))
+        counts = by_tier(edges, own[free])
         rows += [
             (period.label, problem.variables[v], edge, count, moved / outcome.tally.replicates)
             for edge, count, moved in zip(edges, counts, sums, strict=True)

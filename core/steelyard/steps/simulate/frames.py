@@ -81,7 +81,7 @@ def layout_of(plan: Plan) -> Layout:
         if parts[1:] or not table.find(name) or (table.levels(name).codes < 0).any():
             cells = _cells(plan, name).take(codes[rows], allow_fill=True)
             table = _with(table, table.find(name) or name, cells)
-    seen = _typed(inputs.labels, inputs.history.table, inputs.options.time)
+    seen = _typed(inputs.calendar.labels, inputs.history.table, inputs.options.time)
     table = _with(table, AS_OF, seen.take(households.as_of[rows]))
     places = plan.places[rows]
     whole = len(places) == len(problem) and (places[1:] > places[:-1]).all()

@@ -33,34 +33,8 @@ class Households:
 
 
 def households_of(inputs: Inputs, warnings: list[str]) -> Households:
-    history, first, count = inputs.history, inputs.periods[0], len(inputs.variables)
-    _refuse_returns([r for r in (history, inputs.frame, inputs.known) if r], inputs)
-    earlier = history.take(history.time < first)
-    if not (inputs.frame or len(earlier.rows)):
-        raise SteelyardError(
-            f"{history.table.name} has no row before {inputs.labels[first]}, the first of periods; "
-            "periods are the times to move to, not their number"
-        )
-    if not inputs.frame and len(earlier.rows) < len(history.rows):
-        # One that the panel first saw during the periods is not new; it waits until then.
-        firsts = (np.diff(history.household, prepend=-1) != 0) & history.alive
-        earlier = history.take(
-            (history.time < first) | firsts & (history.time <= inputs.periods[-1])
-        )
-    own = (inputs.frame or earlier).latest()
-    if inputs.frame and (extra := len(inputs.frame.rows) - len(own.rows)):
-        warnings.append(
-            f"{own.table.name} has {counted(extra, 'more row')} than households; each starts "
-            "from its latest"
-        )
-    if inputs.frame and (late := own.time > inputs.periods[-1]).any():
-        raise SteelyardError(
-            f"{own.table.name} has rows from after the last of periods, for "
-            f"{own.named(late, inputs.options.id, inputs.options.time)}; add periods"
-        )
-    seen = earlier
-    if inputs.frame:
-        seen = merged([earlier.take(np.isin(earlier.household, own.household)), inputs.frame])
+    _refuse_returns([r for r in (inputs.history, inputs.frame, inputs.known) if r], inputs)
+    own, seen = _framed(inputs, inputs.frame, warnings) if inputs.frame else _unframed(inputs)
     if (gone := ~seen.latest().alive).any():
         if gone.all():
             raise SteelyardError(f"{own.table.name}: no household is alive in its latest row")
@@ -68,7 +42,7 @@ def households_of(inputs: Inputs, warnings: list[str]) -> Households:
         own = own.take(~gone)
         seen = seen.take(np.isin(seen.household, own.household))
     known, entrants = _known(inputs, own.household, warnings)
-    ids, everything = own.household, seen
+    ids, everything, count = own.household, seen, len(inputs.variables)
     if entrants:
         everything = merged([seen, *entrants])
         ids = everything.latest().household
@@ -88,10 +62,63 @@ def households_of(inputs: Inputs, warnings: list[str]) -> Households:
     return Households(ids, [own, *entrants], values, seen, as_of, entrant, traits, known)
 
 
+def _unframed(inputs: Inputs) -> tuple[Records, Records]:
+    """Each household's latest row before it moves, and all its rows until then."""
+    history, first = inputs.history, inputs.periods[0]
+    if not (earlier := history.time < first).any():
+        raise SteelyardError(
+            f"{history.table.name} has no row before {inputs.calendar.labels[first]}, the first "
+            "of periods; periods are the times to move to, not their number"
+        )
+    if not earlier.all():
+        # One that the panel first saw during the periods is not new; it waits until then.
+        firsts = (np.diff(history.household, prepend=-1) != 0) & history.alive
+        earlier |= firsts & (history.time <= inputs.periods[-1])
+    seen = history.take(earlier)
+    return seen.latest(), seen
+
+
+def _framed(inputs: Inputs, frame: Records, warnings: list[str]) -> tuple[Records, Records]:
+    """Each household's latest row of the frame, and all its rows of the frame and the history."""
+    history, own, name = inputs.history, frame.latest(), frame.table.name
+    if extra := len(frame.rows) - len(own.rows):
+        warnings.append(
+            f"{name} has {counted(extra, 'more row')} than households; each starts from its latest"
+        )
+    if (late := own.time > inputs.periods[-1]).any():
+        raise SteelyardError(
+            f"{name} has rows from after the last of periods, for "
+            f"{own.named(late, inputs.options.id, inputs.options.time)}; add periods"
+        )
+    shared = history.take(
+        (history.time < inputs.periods[0]) & np.isin(history.household, own.household)
+    )
+    if len(shared.rows):
+        _note_strangers(inputs, shared.latest(), own, warnings)
+    return own, merged([shared, frame])
+
+
+def _note_strangers(inputs: Inputs, panel: Records, frame: Records, warnings: list[str]) -> None:
+    """A panel and a frame that were numbered apart share ids, but not their households."""
+    own, count = frame.take(np.isin(frame.household, panel.household)), len(inputs.variables)
+    static = zip(inputs.static, panel.values[count:], own.values[count:], strict=True)
+    differ = {name: (a != b) & (a != BLANK) & (b != BLANK) for name, a, b in static}
+    for name, codes in own.traits.items():
+        differ[name] = (codes != panel.traits[name]) & (np.minimum(codes, panel.traits[name]) >= 0)
+    odd = int(np.any([np.zeros(len(own.rows)), *differ.values()], axis=0).sum())
+    if odd > len(own.rows) / 3:
+        names = [name for name, flags in differ.items() if flags.any()]
+        warnings.append(
+            f"{odd:,} of the {counted(len(own.rows), 'id')} that {own.table.name} shares with "
+            f"{panel.table.name} differ in {listing(names)}; the same id is taken for the same "
+            "household, so if the two were numbered apart, give the history ids of its own"
+        )
+
+
 def _refuse_returns(parts: list[Records], inputs: Inputs) -> None:
     if all(part.alive.all() for part in parts):
         return
-    ended = np.full(max(part.household.max() for part in parts) + 1, len(inputs.times))
+    ended = np.full(max(part.household.max() for part in parts) + 1, len(inputs.calendar.times))
     for part in parts:
         np.minimum.at(ended, part.household[~part.alive], part.time[~part.alive])
     for part in parts:
@@ -104,22 +131,12 @@ def _refuse_returns(parts: list[Records], inputs: Inputs) -> None:
 
 def _known(inputs: Inputs, ids: Integers, warnings: list[str]) -> tuple[Records, list[Records]]:
     """The rows in the periods, and each table's first rows of households that are new."""
-    history, options, last = inputs.history, inputs.options, inputs.periods[-1]
+    history, options = inputs.history, inputs.options
     parts, entrants = [], []
     later = history.take(history.time >= inputs.periods[0])
     for part in filter(None, [later, inputs.known]):
         name, of_history = part.table.name, part is later
-        if (late := part.time > last).any():
-            warnings.append(
-                f"{name}: left out {counted(int(late.sum()), 'row')} from after the last period"
-            )
-            part = part.take(~late)
-        if (odd := np.isin(part.time, inputs.periods, invert=True)).any():
-            times = [inputs.labels[time] for time in np.unique(part.time[odd])]
-            raise SteelyardError(
-                f"{name} has rows at {options.time} {listing(times)}, which is not among periods; "
-                "add it there, or put rows from before the periods in the history"
-            )
+        part = _in_periods(inputs, part, warnings)
         if not len(part.rows):
             parts.append(part)
             continue
@@ -143,6 +160,22 @@ def _known(inputs: Inputs, ids: Integers, warnings: list[str]) -> tuple[Records,
             ids = np.union1d(ids, part.household[entering])
         parts.append(part.take(~outside))
     return merged(parts), entrants
+
+
+def _in_periods(inputs: Inputs, part: Records, warnings: list[str]) -> Records:
+    if (late := part.time > inputs.periods[-1]).any():
+        warnings.append(
+            f"{part.table.name}: left out {counted(int(late.sum()), 'row')} from after the last "
+            "period"
+        )
+        part = part.take(~late)
+    if (odd := np.isin(part.time, inputs.periods, invert=True)).any():
+        times = [inputs.calendar.labels[time] for time in np.unique(part.time[odd])]
+        raise SteelyardError(
+            f"{part.table.name} has rows at {inputs.options.time} {listing(times)}, which is not "
+            "among periods; add it there, or put rows from before the periods in the history"
+        )
+    return part
 
 
 def _note_blanks(

@@ -9,26 +9,23 @@ import numpy as np
 
 from steelyard.auxiliaries.likely import ALIVE, is_simulated
 from steelyard.errors import Faults, SteelyardError, counted, listing
-from steelyard.numerics import Flags, Floats, Integers
+from steelyard.numerics import Flags, Integers
 from steelyard.options import options_of
 from steelyard.results import Result
 from steelyard.steps.calibrate.target_table import targets_of
+from steelyard.steps.simulate.calendar import Calendar, read_calendar
 from steelyard.steps.simulate.coding import Coding, id_ranks
 from steelyard.steps.simulate.declared import DeclaredTables
 from steelyard.steps.simulate.options import SimulateOptions
 from steelyard.steps.simulate.problem import BLANK, Codes, Declared
 from steelyard.steps.simulate.records import Records
-from steelyard.steps.simulate.times import times_of
 from steelyard.tables.expressions import derived
-from steelyard.tables.levels import Levels, label_of
 from steelyard.tables.strays import refuse_strays
 from steelyard.tables.table import Table
 
 if TYPE_CHECKING:
     from steelyard.context import Context
     from steelyard.study import Step
-
-MOST_TIMES = 5000
 
 
 @attrs.frozen(eq=False)
@@ -43,94 +40,76 @@ class Inputs:
     known: Records | None
     targets: Table | None
     tables: dict[int, Declared]
-    times: Floats  # all that occur, in order
-    labels: list[str]  # one for each of those
-    places: dict[str, int]  # of every spelling
-    periods: list[int]
-    dated: bool  # False for a frame that does not say when it was true
+    calendar: Calendar
+
+    @property
+    def periods(self) -> list[int]:
+        return self.calendar.periods
+
+    def through(self, periods: list[int]) -> Inputs:
+        return attrs.evolve(self, calendar=attrs.evolve(self.calendar, periods=periods))
 
 
 def read_inputs(step: Step, source: Result | Table, context: Context) -> Inputs:
     options: SimulateOptions = step.options
-    history = source if isinstance(source, Table) else source.as_table("history")
-    tables = {"history": history} | {
-        role: context.table(given, role)
-        for role, given in (("frame", options.frame), ("known", options.known))
-        if given is not None
-    }
+    tables = {"history": source if isinstance(source, Table) else source.as_table("history")}
+    for role, given in (("frame", options.frame), ("known", options.known)):
+        if given is not None:
+            tables[role] = context.table(given, role)
     tables = {role: _recoded(table, role, options) for role, table in tables.items()}
     variables, static = _names(tables["history"], options)
     targets = None if options.targets is None else targets_of(options.targets, context)
     declared = DeclaredTables(getattr(step.method, "tables", None), variables, static, context)
+    groups, traits = _traits(step, tables, variables)
     codings = {name: declared.coding(name) for name in [*variables, *static]}
-    home = tables.get("frame", tables["history"])
-    columns = _Columns(tables["history"], home)
-    groups = [columns.crossing(name) for name in _read_by(step.method)]
-    if changing := [name for group in groups for name in group if name in variables]:
-        raise SteelyardError(f"{listing(changing)} changes, so it cannot define a group")
-    traits = [*filter(None, [options.area, options.psu]), *(n for g in groups for n in g)]
-    for name in traits:
-        columns.crossing(name)
     codings |= {name: Coding(name) for name in traits if name not in codings}
-    for name in traits if "frame" in tables else ():
-        if name not in static:  # the frame's spelling is the one to show
-            _trait(home, codings[name])
-    clocks = {
-        role: table.groups([options.time], "time")
-        for role, table in tables.items()
-        if role != "frame" or table.find(options.time)
-    }
-    times, labels, places, periods = _timeline(options, tables, clocks, targets)
+    for name in traits:
+        if "frame" in tables and name not in static:  # the frame's spelling is the one to show
+            _trait(tables["frame"], codings[name])
+    calendar, times = read_calendar(options, tables, targets)
     faults, records = Faults(), dict[str, Records]()
     ranks = id_ranks(list(tables.values()), options.id)
     for (role, table), household in zip(tables.items(), ranks, strict=True):
-        if role in clocks:
-            time = np.array([places[label] for label in clocks[role].labels])[clocks[role].codes]
-        else:
-            time = np.full(len(table), _just_before(periods[0], records.get("history")))
-            table.notes.append(
-                f"{table.name} has no column {options.time}, so it is taken to be one step before "
-                f"{labels[periods[0]]}"
-            )
         with faults:
-            values = _values(table, codings, variables, static)
+            values, rows = _values(table, codings, variables, static), np.arange(len(table))
             own = {name: _trait(table, codings[name]) for name in traits}
-            found = Records(
-                table, np.arange(len(table)), household, time, values, _alive(table), own
-            )
-            records[role] = _sorted(found, len(times), options)
+            found = Records(table, rows, household, times[role], values, _alive(table), own)
+            records[role] = _sorted(found, len(calendar.times), options)
     with faults:
         matched = declared.matched(codings)
     faults.refuse()
+    history, frame, known = records["history"], records.get("frame"), records.get("known")
     return Inputs(
         options,
         variables,
         static,
         codings,
         groups,
-        records["history"],
-        records.get("frame"),
-        records.get("known"),
+        history,
+        frame,
+        known,
         targets,
         matched,
-        times,
-        labels,
-        places,
-        periods,
-        len(clocks) == len(tables),
+        calendar,
     )
 
 
-@attrs.frozen
-class _Columns:
-    """Finds a column in the history or else in the frame."""
+def _traits(
+    step: Step, tables: dict[str, Table], variables: list[str]
+) -> tuple[list[tuple[str, ...]], list[str]]:
+    """The crossings that the method reads, and the columns of those and of the geography."""
+    history, frame = tables["history"], tables.get("frame", tables["history"])
 
-    history: Table
-    frame: Table
+    def crossing(name: str) -> tuple[str, ...]:
+        parts = [name] if history.find(name) or frame.find(name) else name.split("*")
+        return tuple(history.find(part.strip()) or frame.column(part.strip()) for part in parts)
 
-    def crossing(self, name: str) -> tuple[str, ...]:
-        parts = [name] if self.history.find(name) or self.frame.find(name) else name.split("*")
-        return tuple(self.history.find(p.strip()) or self.frame.column(p.strip()) for p in parts)
+    groups = list(map(crossing, _read_by(step.method)))
+    grouping = [name for group in groups for name in group]
+    if changing := [name for name in grouping if name in variables]:
+        raise SteelyardError(f"{listing(changing)} changes, so it cannot define a group")
+    geography = [name for name in (step.options.area, step.options.psu) if name and crossing(name)]
+    return groups, geography + grouping
 
 
 def _read_by(method: Any) -> list[str]:
@@ -174,35 +153,6 @@ def _names(history: Table, options: SimulateOptions) -> tuple[list[str], list[st
         raise SteelyardError(f"variables needs a column other than {ALIVE}")
     history.select(options.categorical)
     return variables, static
-
-
-def _timeline(
-    options: SimulateOptions,
-    tables: dict[str, Table],
-    clocks: dict[str, Levels],
-    targets: Table | None,
-) -> tuple[Floats, list[str], dict[str, int], list[int]]:
-    wanted = [label_of(period) for period in options.periods]
-    found = {label: tables[role].name for role, own in clocks.items() for label in own.labels}
-    if targets and targets.find(options.time):
-        found |= dict.fromkeys(targets.crossed([options.time]).labels, targets.name)
-    if len(found) + len(wanted) > MOST_TIMES:
-        raise SteelyardError(
-            f"{options.time} and periods have over {MOST_TIMES:,} different times; give each row "
-            "its wave, not its day"
-        )
-    clock = times_of(found | dict.fromkeys(wanted, "periods"))
-    times = np.array([-np.inf, *sorted(set(clock.values()))])  # the first is before everything
-    places = {label: int(np.searchsorted(times, time)) for label, time in clock.items()}
-    spellings = {place: label for label, place in reversed(places.items())}
-    periods = [places[label] for label in wanted]
-    if (np.diff(periods) <= 0).any():
-        raise SteelyardError(f"periods must rise, each given once, but are {listing(wanted, 12)}")
-    return times, [spellings.get(k, "") for k in range(len(times))], places, periods
-
-
-def _just_before(period: int, history: Records | None) -> int:
-    return 0 if history is None else int(history.time[history.time < period].max(initial=0))
 
 
 def _values(

@@ -42,6 +42,22 @@ def check_columns(inputs: Inputs, households: Households, warnings: list[str]) -
         )
 
 
+def note_changed_traits(inputs: Inputs, households: Households, warnings: list[str]) -> None:
+    known, count = households.known, len(inputs.variables)
+    own = households.among(known.household)
+    static = known.values[count:]
+    changed = ((static != BLANK) & (static != households.values[count:, own])).any(axis=1)
+    names = [name for name, differs in zip(inputs.static, changed, strict=True) if differs]
+    names += [
+        n for n, c in known.traits.items() if ((c >= 0) & (c != households.traits[n][own])).any()
+    ]
+    if names:
+        warnings.append(
+            f"known values of {listing(list(dict.fromkeys(names)))} were not used: a household "
+            "keeps those that it starts with"
+        )
+
+
 def note_impossible(
     inputs: Inputs,
     households: Households,

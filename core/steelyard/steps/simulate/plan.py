@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import attrs
 import numpy as np
 
-from steelyard.errors import SteelyardError, listing
+from steelyard.errors import SteelyardError
 from steelyard.numerics import Floats, Integers, frozen
 from steelyard.steps.simulate.controls import check_totals, with_controls
 from steelyard.steps.simulate.geography import Geography, geography_of, grouped
 from steelyard.steps.simulate.households import Households, households_of
 from steelyard.steps.simulate.inputs import Inputs
-from steelyard.steps.simulate.known import check_columns, note_impossible
+from steelyard.steps.simulate.known import check_columns, note_changed_traits, note_impossible
 from steelyard.steps.simulate.problem import BLANK, History, Lives, Period, SimulationProblem
 from steelyard.steps.simulate.statements import Statements, as_shares
 from steelyard.steps.simulate.timeline import Timeline, timeline_of
@@ -64,20 +64,11 @@ def prepare(step: Step, inputs: Inputs) -> Plan:
     warnings: list[str] = []
     households = households_of(inputs, warnings)
     check_columns(inputs, households, warnings)
+    note_changed_traits(inputs, households, warnings)
     geography, psu, history_psu = geography_of(inputs, households)
     groups = [grouped(inputs, households, names)[:2] for names in inputs.groups]
-    rows = inputs.history
-    waves = np.flatnonzero(np.bincount(rows.time))
-    history = History(
-        frozen(rows.values),
-        frozen(rows.household),
-        frozen(np.searchsorted(waves, rows.time)),
-        frozen(rows.alive),
-        frozen(history_psu),
-        [frozen(own[1]) for own in groups],
-    )
-    if len(history.wave) and rows.time.max() > inputs.periods[-1]:
-        history = _until(history, int(np.searchsorted(waves, inputs.periods[-1], "right")))
+    waves = np.flatnonzero(np.bincount(inputs.history.time))
+    history = _history(inputs, waves, [history_psu, *(own[1] for own in groups)])
     timeline = timeline_of(inputs, waves, history, households.as_of[~households.entrant], warnings)
     start = timeline.after[households.as_of] - households.entrant
     in_order = (psu[1:] >= psu[:-1]).all()
@@ -95,7 +86,7 @@ def prepare(step: Step, inputs: Inputs) -> Plan:
         frozen(start[order]),
         frozen(psu[order]),
         frozen(geography.area),
-        _periods(inputs, households, places, timeline, warnings),
+        _periods(inputs, households, places, timeline),
         priority=_priority(inputs, households, places),
         strict="strict" in step.options.priority,
         groups=[frozen(own[0][order]) for own in groups],
@@ -111,33 +102,22 @@ def prepare(step: Step, inputs: Inputs) -> Plan:
     return plan
 
 
-def _until(history: History, waves: int) -> History:
-    kept = history.wave < waves
-    arrays = (history.values, history.household, history.wave, history.alive, history.psu)
-    values, household, wave, alive, psu = (frozen(array.compress(kept, -1)) for array in arrays)
-    return History(values, household, wave, alive, psu, [frozen(g[kept]) for g in history.groups])
+def _history(inputs: Inputs, waves: Integers, places: list[Integers]) -> History:
+    """Up to the last period. `places` are the PSU of each row, and then its groups."""
+    rows = inputs.history
+    wave = np.searchsorted(waves, rows.time)
+    arrays: list[np.ndarray] = [rows.values, rows.household, wave, rows.alive, *places]
+    if not (kept := rows.time <= inputs.periods[-1]).all():
+        arrays = [array.compress(kept, -1) for array in arrays]
+    values, household, wave, alive, psu, *groups = map(frozen, arrays)
+    return History(values, household, wave, alive, psu, groups)
 
 
 def _periods(
-    inputs: Inputs,
-    households: Households,
-    places: Integers,
-    timeline: Timeline,
-    warnings: list[str],
+    inputs: Inputs, households: Households, places: Integers, timeline: Timeline
 ) -> list[Period]:
     known, count = households.known, len(inputs.variables)
     own = households.among(known.household)
-    static = known.values[count:]
-    changed = ((static != BLANK) & (static != households.values[count:, own])).any(axis=1)
-    names = [name for name, differs in zip(inputs.static, changed, strict=True) if differs]
-    names += [
-        n for n, c in known.traits.items() if ((c >= 0) & (c != households.traits[n][own])).any()
-    ]
-    if names:
-        warnings.append(
-            f"known values of {listing(list(dict.fromkeys(names)))} were not used: a household "
-            "keeps those that it starts with"
-        )
     order = np.argsort(places[own], kind="stable")
     order = order[known.alive[order]]
     periods = []
@@ -162,11 +142,13 @@ def _lives(plan: Plan, start: Integers) -> Lives:
     return Lives(frozen(born), frozen(np.where(gone < count, gone - 1, certain)), frozen(gone))
 
 
-def _priority(inputs: Inputs, households: Households, places: Integers) -> Floats | str | None:
+def _priority(
+    inputs: Inputs, households: Households, places: Integers
+) -> Floats | Literal["age"] | None:
     given = inputs.options.priority
     name = next((name for name in given if name != "strict"), "age" if given else "equal")
     if name in ("age", "equal"):
-        return None if name == "equal" else name
+        return None if name == "equal" else "age"
     found = np.full(len(places), np.nan)
     for source in households.sources:
         if source is households.sources[0] or source.table.find(name):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 import attrs
 import numpy as np
@@ -100,8 +100,10 @@ class SimulationProblem:
     periods: Sequence[Period]
     lives: Lives | None = None
     """None if nothing says that households come or go."""
-    priority: Floats | str | None = None
+    priority: Floats | Literal["age"] | None = None
+    """As the user gave it; `priorities` has the numbers for a step."""
     strict: bool = False
+    """Whether those of lowest priority are to be moved alone, while that is enough."""
     groups: Sequence[Integers] = ()
     """By household, with -1 for a blank: each column or crossing that an option `reads`."""
     tables: Mapping[int, Declared] = attrs.Factory(dict)
@@ -209,7 +211,7 @@ def _find(name: str, names: Sequence[str]) -> int | None:
 class Snapshot(Protocol):
     """One replicate after one step. The core is done with it before it asks for the next.
 
-    It may also have `redrawn`: the variables for whose targets the step was drawn again.
+    It may also have `warnings`, each to follow the words "3 of 100 replicates".
     """
 
     @property

@@ -51,15 +51,14 @@ def statements_of(inputs: Inputs, geography: Geography, warnings: list[str]) -> 
             f"{table.name} has no column {options.time}, so its targets hold in the last period"
         )
     places, faults, unused = _Places(geography, cells, table), Faults(), set()
-    reader, wanted, others = (
-        _Reader(inputs, given),
-        {*inputs.variables, HOUSEHOLDS},
-        dict[str, None](),
-    )
+    reader, wanted = _Reader(inputs, given), {*inputs.variables, HOUSEHOLDS}
+    others: dict[str, None] = {}
     found: Statements = {}
     for key, rows in cells.groupby(by if by[1:] else by[0], sort=True).indices.items():
         time, *labels = key if by[1:] else [key]
-        if (when := inputs.places[time] if time else inputs.periods[-1]) not in inputs.periods:
+        if (
+            when := inputs.calendar.places[time] if time else inputs.periods[-1]
+        ) not in inputs.periods:
             unused.add(when)
             continue
         targets = given.targets(rows.tolist(), "refuse", faults)
@@ -73,9 +72,9 @@ def statements_of(inputs: Inputs, geography: Geography, warnings: list[str]) -> 
             for target in targets if place else ():
                 with faults:
                     assert place
-                    stated = reader.stated(target, place, rows, inputs.labels[when])
+                    stated = reader.stated(target, place, rows, inputs.calendar.labels[when])
                     found.setdefault((when, target.variable.name), []).append(stated)
-    times = [inputs.labels[time] for time in sorted(unused)]
+    times = [inputs.calendar.labels[time] for time in sorted(unused)]
     reasons = [
         f"{listing(names)}, which {'are' if names[1:] else 'is'} not among {option}"
         for names, option in ((times, "periods"), (list(others), "variables"))

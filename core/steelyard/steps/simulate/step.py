@@ -124,12 +124,8 @@ def warnings_of(plan: Plan, outcome: tally.Outcome) -> list[str]:
     if outcome.simulated and outcome.tally:
         found += outcome.simulated.warnings
         found += [
-            f"{int(count[0]):,} of {outcome.tally.replicates:,} replicates drew "
-            f"{periods[step].label} again where their first draw left the targets for "
-            f"{plan.problem.variables[v]} out of reach; if that is many, give targets for the "
-            "variables that it depends on"
-            for (what, step, v), count in sorted(outcome.tally.audit.items())
-            if what == "redrawn"
+            f"{count:,} of {outcome.tally.replicates:,} replicates {text}"
+            for text, count in sorted(outcome.tally.warnings.items())
         ]
         if outcome.tally.replicates < FEWEST:
             found.append(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -29,6 +30,7 @@ class Tally:
     psus: Moments  # PSUs by counts, in the last period
     trend: Moments  # steps by counts
     audit: dict[tuple[str, int, int], Floats] = attrs.Factory(dict)  # by name, step and variable
+    warnings: Counter[str] = attrs.Factory(Counter)  # in how many replicates each was given
 
     @classmethod
     def empty(cls, problem: SimulationProblem) -> Tally:
@@ -43,8 +45,9 @@ class Tally:
     def absorb(self, other: Tally) -> None:
         self.replicates += other.replicates
         self.sums += other.sums
-        if self.lived is not None:
-            self.lived += other.lived  # type: ignore[arg-type]
+        self.warnings += other.warnings
+        if self.lived is not None and other.lived is not None:
+            self.lived += other.lived
         self.psus, self.trend = self.psus.joined(other.psus), self.trend.joined(other.trend)
         for key, values in other.audit.items():
             self.note(key, values)
@@ -83,7 +86,9 @@ def run(
         return outcome
     # A block's sums are as large as the result, so a large frame has long blocks.
     size, tally = max(10, len(problem) // 20_000), None
-    for part in blocks(partial(_block, name, problem, answer), replicates, size, "simulate"):
+    for part in blocks(
+        partial(_block, name, problem, answer), replicates, size, "Drawing replicates"
+    ):
         if tally is None:
             tally = part
         else:
@@ -125,7 +130,7 @@ def snapshots(
 def _block(name: str, problem: SimulationProblem, simulated: Simulated, numbers: range) -> Tally:
     tally, edges = Tally.empty(problem), tiers(problem)
     for r in numbers:
-        trend = []
+        trend, warnings = [], set[str]()
         for step, now in enumerate(snapshots(name, problem, simulated, r, tally.sums)):
             period = problem.periods[step]
             by_psu = period is problem.periods[-1] or bool(period.controls or period.count)
@@ -135,12 +140,11 @@ def _block(name: str, problem: SimulationProblem, simulated: Simulated, numbers:
             for v, tilt in now.tilts.items():
                 tally.note(("tilt", step, v), tilt)
             for v, priorities in now.moved.items():
-                own = np.maximum(np.searchsorted(edges, priorities, "right") - 1, 0)
-                tally.note(("moved", step, v), np.bincount(own, minlength=len(edges)))
-            for v in getattr(now, "redrawn", ()):
-                tally.note(("redrawn", step, v), np.ones(1))
+                tally.note(("moved", step, v), by_tier(edges, priorities))
+            warnings.update(getattr(now, "warnings", ()))
             trend.append(counts.sum(axis=0))
         tally.replicates += 1
+        tally.warnings.update(warnings)
         tally.psus = tally.psus.joined(Moments.of(counts))
         tally.trend = tally.trend.joined(Moments.of(np.array(trend)))
         if tally.lived is not None:
@@ -158,6 +162,12 @@ def _counts(name: str, problem: SimulationProblem, now: Snapshot, by_psu: bool) 
     if counts[:, :-1].sum() != count * counts[:, -1].sum():
         raise broken(name, "gave a level that does not exist")
     return counts
+
+
+def by_tier(edges: Floats, priorities: Floats) -> Integers:
+    """How many of these priorities are in each class of `tiers`."""
+    own = np.maximum(np.searchsorted(edges, priorities, "right") - 1, 0)
+    return np.bincount(own, minlength=len(edges))
 
 
 def tiers(problem: SimulationProblem) -> Floats:

@@ -8,7 +8,8 @@ import numpy as np
 from steelyard.errors import SteelyardError, counted, listing
 from steelyard.numerics import Floats, Integers
 from steelyard.report.display import exact, number
-from steelyard.steps.simulate.inputs import MOST_TIMES, Inputs
+from steelyard.steps.simulate.calendar import MOST_TIMES
+from steelyard.steps.simulate.inputs import Inputs
 from steelyard.steps.simulate.problem import History
 
 _ALIKE = 1.3  # steps whose lengths differ by less than this factor pass for the same
@@ -26,7 +27,11 @@ def timeline_of(
     inputs: Inputs, waves: Integers, history: History, as_of: Integers, warnings: list[str]
 ) -> Timeline:
     """`as_of` are the times at which the households were last seen."""
-    clock, names, seen = inputs.times, inputs.labels, np.flatnonzero(np.bincount(as_of)).tolist()
+    clock, names, seen = (
+        inputs.calendar.times,
+        inputs.calendar.labels,
+        np.flatnonzero(np.bincount(as_of)).tolist(),
+    )
     if seen[0] >= inputs.periods[-1]:
         raise SteelyardError(
             f"every household was last seen in {names[seen[0]]}, so periods must go on from there"
@@ -35,7 +40,7 @@ def timeline_of(
     given = [*missed.tolist(), *inputs.periods]
     usual = _usual(inputs, clock[waves], history, warnings)
     lengths = np.diff(clock[[seen[0], *given]])
-    if not (inputs.dated and seen[0] < given[0]):
+    if not (inputs.calendar.dated and seen[0] < given[0]):
         lengths[0] = np.nan
     if usual is None:  # declared tables do not say how long their step is
         known = lengths[np.isfinite(lengths)]

@@ -35,9 +35,10 @@ class Control:
     stream: Callable[[int], np.random.Generator] | None = None
 
     def by_group(self, by_psu: np.ndarray) -> Floats:
-        found = np.zeros((len(self.places) + 1, *by_psu.shape[1:]))
-        np.add.at(found, self.groups, by_psu)
-        return found[:-1]
+        """Sums over the first axis."""
+        held = np.flatnonzero(self.groups >= 0)
+        firsts = np.flatnonzero(np.diff(self.groups[held], prepend=-1))
+        return np.add.reduceat(by_psu[held], firsts, dtype=float)
 
     def where(self, group: int) -> str:
         return "".join(f" in {part}" for part in (self.places[group], self.period) if part)
@@ -68,11 +69,15 @@ class Control:
         apart = ~self.shares & (
             np.abs(sums - sizes) > np.maximum(TOTAL_ROUNDING * sizes, 0.5) + 1e-9
         )
-        for group in np.flatnonzero(apart).tolist():
+        for group in np.flatnonzero(apart)[:1].tolist():
+            others = (
+                f", and they do not fit in {counted(int(apart.sum()) - 1, 'more place')}"
+                * bool(apart.sum() > 1)
+            )
             empty = [repr(self.labels[k]) for k in np.flatnonzero(self.stated[group] == 0).tolist()]
             faults.append(
                 f"the targets for {self.name}{self.where(group)} add up to {exact(sums[group])}, "
-                f"but there are {sizes[group]:.0f} households; correct them"
+                f"but there are {sizes[group]:.0f} households{others}; correct them"
                 + f" (there are none for {listing(empty)})"
                 * bool(empty)
                 + ", give them as share or percent, or, if households have come or gone, state "

@@ -87,7 +87,7 @@ def prepare(steps: Sequence[Step], options: SimulateTrialOptions, context: Conte
         inputs, later = _split(inputs, options.known_share, context.streams("known_share")())
         horizons = []
         for count in range(1, len(inputs.periods) + 1):
-            plan = planning.prepare(step, attrs.evolve(inputs, periods=inputs.periods[:count]))
+            plan = planning.prepare(step, inputs.through(inputs.periods[:count]))
             # The scored households are a part of the frame, so the user's totals serve as shares.
             given = as_shares(statements_of(inputs, plan.geography, plan.warnings))
             given = _true_totals(plan, later) if options.true_totals else given
@@ -102,7 +102,7 @@ def prepare(steps: Sequence[Step], options: SimulateTrialOptions, context: Conte
             "the simulators are scored on different variables, waves, households or PSUs; give "
             "those under the step, for all of them"
         )
-    waves = listing([inputs.labels[time] for time in inputs.periods], 8)
+    waves = listing([inputs.calendar.labels[time] for time in inputs.periods], 8)
     heading = (
         f"a backtest of {counted(len(plan.problem), 'household')} against their values in {waves}"
         + ", controlled to their true totals" * options.true_totals
@@ -122,16 +122,15 @@ def _with_held_out(inputs: Inputs, warnings: list[str]) -> Inputs:
     if inputs.periods[0] <= waves[-1] or count < 1:
         raise SteelyardError(
             f"a backtest needs two waves to learn from and later ones as periods, but {name} has "
-            f"{listing([inputs.labels[wave] for wave in waves], 20)}"
+            f"{listing([inputs.calendar.labels[wave] for wave in waves], 20)}"
         )
     unused = [key for key in ("frame", "targets", "known") if getattr(inputs, key) is not None]
     warnings.append(
         f"{name} ends before the periods, so its last {counted(count, 'wave')} stood in for them"
         + f", without {listing(unused)}" * bool(unused)
     )
-    return attrs.evolve(
-        inputs, periods=waves[-count:], frame=None, targets=None, known=None, dated=True
-    )
+    calendar = attrs.evolve(inputs.calendar, periods=waves[-count:], dated=True)
+    return attrs.evolve(inputs, calendar=calendar, frame=None, targets=None, known=None)
 
 
 def _split(inputs: Inputs, share: float, rng: np.random.Generator) -> tuple[Inputs, Records]:
