@@ -5,7 +5,7 @@ from hypothesis import given, strategies as st
 from numpy.testing import assert_allclose
 
 import steelyard as sy
-from steelyard.auxiliaries.matrix import Coded
+from steelyard.auxiliaries.coded import Coded
 
 shapes = st.tuples(
     st.sampled_from([1, 7, 300, 3000]),

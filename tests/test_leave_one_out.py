@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, strategies as st
 
 import steelyard as sy
-from steelyard.auxiliaries.matrix import Coded
+from steelyard.auxiliaries.coded import Coded
 
 
 @given(st.integers(0, 1000), st.sampled_from([1, 3, 30]), st.sampled_from([3, 70]), st.booleans())

@@ -1,8 +1,11 @@
-"""Row passes over level codes. `cells`, `starts` and `columns` are those of `Blocks`."""
+"""Row passes over level codes. `cells`, `starts` and `columns` are those of `Blocks`.
+
+`table` is room to work in. Allocating it here would double the time that these take to compile.
+"""
 
 import numpy as np
 
-from steelyard.numerics import Floats, Integers, kernel
+from steelyard.numerics import Floats, Integers, kernel, vector_kernel
 
 
 @kernel
@@ -20,71 +23,86 @@ def fuse(codes: Integers, block_of: Integers, strides: Integers, cells: Integers
             cell[i] += code[i] * stride
 
 
-@kernel
+@vector_kernel
 def add_totals(
-    cells: Integers, starts: Integers, columns: Integers, values: Floats, out: Floats
+    cells: Integers, starts: Integers, columns: Integers, table: Floats, values: Floats, out: Floats
 ) -> None:
     """For each row of `values`, add its sum within every level to that row of `out`."""
     for k in range(len(values)):
-        value = values[k]
         for block in range(len(cells)):
-            cell = cells[block]
-            table = np.zeros(starts[block + 1] - starts[block])
-            for i in range(len(cell)):
-                table[cell[i]] += value[i]
-            for c in range(len(table)):
-                for j in range(columns.shape[1]):
-                    column = columns[starts[block] + c, j]
-                    if column >= 0:
-                        out[k, column] += table[c]
+            size = starts[block + 1] - starts[block]
+            for c in range(size):
+                table[c] = 0.0
+            for i in range(cells.shape[1]):
+                table[cells[block, i]] += values[k, i]
+            for j in range(columns.shape[1] - 1, -1, -1):  # each margin is summed out in its turn
+                first = columns[starts[block], j]
+                if first < 0:
+                    continue
+                levels = columns[starts[block + 1] - 1, j] + 1 - first
+                size //= levels
+                for row in range(size):
+                    total = 0.0
+                    for level in range(levels):
+                        value = table[np.uint64(row * levels + level)]
+                        out[k, np.uint64(first + level)] += value
+                        total += value
+                    table[row] = total
 
 
 @kernel
 def add_dot(
-    cells: Integers, starts: Integers, columns: Integers, coefficients: Floats, out: Floats
+    cells: Integers, starts: Integers, columns: Integers, table: Floats, values: Floats, out: Floats
 ) -> None:
-    """For each row of `coefficients`, add those of every unit's levels to that row of `out`."""
-    for k in range(len(coefficients)):
-        value = out[k]
+    """For each row of `values`, add those of every unit's levels to that row of `out`."""
+    for k in range(len(values)):
         for block in range(len(cells)):
-            cell = cells[block]
-            table = np.zeros(starts[block + 1] - starts[block])
-            for c in range(len(table)):
-                for j in range(columns.shape[1]):
-                    column = columns[starts[block] + c, j]
-                    if column >= 0:
-                        table[c] += coefficients[k, column]
-            for i in range(len(cell)):
-                value[i] += table[cell[i]]
+            size, table[0] = 1, 0.0
+            for j in range(columns.shape[1]):
+                first = columns[starts[block], j]
+                if first < 0:
+                    break
+                levels = columns[starts[block + 1] - 1, j] + 1 - first
+                for row in range(size - 1, -1, -1):  # from the far end, so as to work in place
+                    known = table[row]
+                    for level in range(levels):
+                        value = values[k, np.uint64(first + level)]
+                        table[np.uint64(row * levels + level)] = known + value
+                size *= levels
+            for i in range(cells.shape[1]):
+                out[k, i] += table[cells[block, i]]
 
 
 @kernel
 def add_gram(
-    cells: Integers, starts: Integers, columns: Integers, weights: Floats, out: Floats
+    cells: Integers,
+    starts: Integers,
+    columns: Integers,
+    table: Floats,
+    weights: Floats,
+    places: Integers,
+    out: Floats,
 ) -> None:
-    """Add the weighted cross-tabulation of every two margins to `out`."""
-    width = columns.shape[1]
+    """Add the weighted cross-tabulation of every two margins to `out`. `table` must hold zeros.
+
+    Level j has the column j there, and the row `places[j]` unless that is negative.
+    """
     for a in range(len(cells)):
         for b in range(a + 1):
-            first, second = cells[a], cells[b]
             # A block against itself has only its diagonal, which is kept as one column.
-            across = np.uint64(1 if a == b else starts[b + 1] - starts[b])
-            keep = np.uint64(a != b)
-            table = np.zeros((starts[a + 1] - starts[a]) * np.int64(across))
-            for i in range(len(first)):
-                table[first[i] * across + second[i] * keep] += weights[i]
-            at = 0
-            for c in range(starts[a], starts[a + 1]):
-                for step in range(np.int64(across)):
-                    total = table[at]
-                    at += 1
-                    if total == 0:
-                        continue
-                    other = c if a == b else starts[b] + step
-                    for j in range(width):
-                        for k in range(width):
-                            row, column = columns[c, j], columns[other, k]
-                            if row >= 0 and column >= 0:
-                                out[row, column] += total
-                                if a != b:
-                                    out[column, row] += total
+            across, keep = (1, 0) if a == b else (starts[b + 1] - starts[b], 1)
+            for i in range(len(weights)):
+                table[np.uint64(cells[a, i] * across + cells[b, i] * keep)] += weights[i]
+            for at in range((starts[a + 1] - starts[a]) * across):
+                total, table[at] = table[at], 0.0
+                if total == 0:
+                    continue
+                one = starts[a] + at // across
+                other = one if a == b else starts[b] + at % across
+                for j in range(columns.shape[1]):
+                    for k in range(columns.shape[1]):
+                        row, column = columns[one, j], columns[other, k]
+                        if row >= 0 and column >= 0 and places[row] >= 0:
+                            out[places[row], column] += total
+                        if row >= 0 and column >= 0 and places[column] >= 0 and a != b:
+                            out[places[column], row] += total

@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import abc
-import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from steelyard.auxiliaries import kernels
-from steelyard.auxiliaries.blocks import Blocks, fused
 from steelyard.numerics import Flags, Floats, Integers, frozen, spans
 from steelyard.numerics.sharing import cached_property
 
@@ -18,7 +15,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
     from scipy.sparse import csr_array
 
-MOST_LEVELS = 65_000  # codes take two bytes
+    from steelyard.auxiliaries.blocks import Blocks
 
 
 class Auxiliaries(abc.ABC):
@@ -39,6 +36,8 @@ class Auxiliaries(abc.ABC):
     @staticmethod
     def of(numeric: Floats) -> Auxiliaries:
         """The matrix with just these columns."""
+        from steelyard.auxiliaries.coded import Coded  # which builds on this module
+
         return Coded(np.empty((0, len(numeric)), dtype=np.uint16), (), numeric)
 
     @property
@@ -65,27 +64,37 @@ class Auxiliaries(abc.ABC):
         self._add_dot(values, out)
         return out[0] if given.ndim == 1 else out
 
-    def gram(self, weights: Floats, shift: Floats | None = None) -> Floats:
-        """X' diag(w) X, with `shift` first taken from the numeric variables."""
+    def gram(
+        self, weights: Floats, shift: Floats | None = None, without: slice = slice(0)
+    ) -> Floats:
+        """X' diag(w) X, with `shift` first taken from the numeric variables.
+
+        The rows of the levels in `without` are left out, and their columns stay.
+        """
         (weights,) = _vectors(weights, self.shape[0])
-        out = np.zeros((self.shape[1], self.shape[1]))
-        self._add_gram(weights, out)
-        if not self.numeric.size:
-            return out
-        (rows, count), split = self.numeric.shape, self.levels
-        shift = np.zeros(count) if shift is None else shift
-        for part in spans(count if split else 0, rows, 1 << 17):
+        kept = np.delete(np.arange(self.levels), without)
+        out = np.zeros((len(kept) + self.numeric.shape[1], self.shape[1]))
+        if self.levels:
+            self._add_gram(weights, kept, out)
+        if self.numeric.size:
+            shift = np.zeros(self.numeric.shape[1]) if shift is None else shift
+            self._add_numeric_gram(weights, shift, out[len(kept) :])
+            out[: len(kept), self.levels :] = out[len(kept) :, kept].T
+        return out
+
+    def _add_numeric_gram(self, weights: Floats, shift: Floats, out: Floats) -> None:
+        """The numeric variables' rows of the matrix."""
+        rows, count = self.numeric.shape
+        for part in spans(count if self.levels else 0, rows, 1 << 17):
             weighted = np.subtract(self.numeric.T[part], shift[part, None], order="C")
             weighted *= weights
-            self._add_totals(frozen(weighted), out[split:][part])
-        out[:split, split:] = out[split:, :split].T
+            self._add_totals(frozen(weighted), out[part])
         for part in spans(rows, count, max(1 << 17, 1000 * count)):
             block = self.numeric[part] - shift
             block *= np.sqrt(np.abs(weights[part, None]))
-            out[split:, split:] += block.T @ block  # numpy sees the symmetry, and halves the work
+            out[:, self.levels :] += block.T @ block  # numpy sees the symmetry, and halves the work
             if (negative := block[weights[part] < 0]).size:
-                out[split:, split:] -= 2 * negative.T @ negative
-        return out
+                out[:, self.levels :] -= 2 * negative.T @ negative
 
     @cached_property
     def centre(self) -> Floats | None:
@@ -129,6 +138,13 @@ class Auxiliaries(abc.ABC):
         constant = self.has_constant and bool(kept[0].all())
         return Shares(shares, sizes, self.numeric[:, columns[self.levels :]], constant)
 
+    def merged(self, into: Integers, sizes: tuple[int, ...]) -> Auxiliaries:
+        """With each level's column added into the new column `into[level]`."""
+        from scipy.sparse import csr_array
+
+        merge = csr_array((np.ones(len(into)), (np.arange(len(into)), into)))
+        return Shares(self.indicators() @ merge, sizes, self.numeric, self.has_constant)
+
     def distinct(self, *columns: NDArray[Any] | float | None) -> tuple[Integers, Integers]:
         """Group the rows that are identical, also in these other columns.
 
@@ -156,10 +172,6 @@ class Auxiliaries(abc.ABC):
         """A column of ones, and then this matrix."""
 
     @abc.abstractmethod
-    def merged(self, into: Integers, sizes: tuple[int, ...]) -> Auxiliaries:
-        """With each level's column added into the new column `into[level]`."""
-
-    @abc.abstractmethod
     def indicators(self) -> csr_array:
         """The margins' columns."""
 
@@ -180,88 +192,8 @@ class Auxiliaries(abc.ABC):
     def _add_dot(self, coefficients: Floats, out: Floats) -> None: ...
 
     @abc.abstractmethod
-    def _add_gram(self, weights: Floats, out: Floats) -> None: ...
-
-
-class Coded(Auxiliaries):
-    """Margins held as `codes`: margins by rows, each counting from 0."""
-
-    def __init__(self, codes: Integers, sizes: tuple[int, ...], numeric: Floats) -> None:
-        super().__init__(sizes, numeric, bool(sizes))
-        self.codes = frozen(codes)
-
-    @cached_property
-    def blocks(self) -> Blocks:
-        # A block's table should stay in the processor's cache, and be smaller than the data.
-        return fused(self.codes, self.sizes, min(12_000, _power_of_two(self.shape[0] * 0.9)))
-
-    @cached_property
-    def _small_blocks(self) -> Blocks:
-        """Blocks small enough to cross-tabulate in pairs."""
-        if len(self.blocks.cells) == 1:
-            return self.blocks
-        return fused(
-            self.codes, self.sizes, min(400, _power_of_two(math.sqrt(self.shape[0]) * 0.6))
-        )
-
-    @property
-    def _columns(self) -> Integers:
-        return self.codes.T + np.cumsum([0, *self.sizes])[:-1]
-
-    def take(self, rows: Integers) -> Auxiliaries:
-        numeric = (
-            self.numeric.T.take(rows, axis=1).T
-            if self.numeric.flags.f_contiguous
-            else self.numeric[rows]
-        )
-        return Coded(self.codes.take(rows, axis=1), self.sizes, numeric)
-
-    def select(self, columns: Flags) -> Auxiliaries:
-        kept = columns[np.cumsum([0, *self.sizes])[:-1]]
-        if (np.repeat(kept, self.sizes) != columns[: self.levels]).any():
-            return super().select(columns)
-        sizes = tuple(size for size, keep in zip(self.sizes, kept, strict=True) if keep)
-        return Coded(self.codes[kept], sizes, self.numeric[:, columns[self.levels :]])
-
-    def with_numeric(self, numeric: Floats) -> Auxiliaries:
-        return Coded(self.codes, self.sizes, numeric)
-
-    def with_constant(self) -> Auxiliaries:
-        return Coded(np.pad(self.codes, [(1, 0), (0, 0)]), (1, *self.sizes), self.numeric)
-
-    def merged(self, into: Integers, sizes: tuple[int, ...]) -> Auxiliaries:
-        codes = into[self._columns] - np.cumsum([0, *sizes])[:-1]
-        return Coded(np.ascontiguousarray(codes.T, dtype=np.uint16), sizes, self.numeric)
-
-    def indicators(self) -> csr_array:
-        from scipy.sparse import csr_array
-
-        rows, columns = self.shape[0], self._columns.ravel()
-        parts = np.ones(len(columns)), columns, np.arange(rows + 1) * len(self.sizes)
-        return csr_array(parts, shape=(rows, self.levels))
-
-    def _dense_margins(self) -> Floats:
-        out = np.zeros((self.shape[0], self.levels))
-        np.put_along_axis(out, self._columns, 1, axis=1)
-        return out
-
-    def _keys(self) -> NDArray[Any]:
-        return self.blocks.cells
-
-    def _squares(self, weights: Floats, totals: Floats) -> Floats:
-        return totals
-
-    def _add_totals(self, values: Floats, out: Floats) -> None:
-        if self.levels == 1:
-            out[:, 0] += values.sum(axis=1)
-        else:
-            kernels.add_totals(*self.blocks, values, out)
-
-    def _add_dot(self, coefficients: Floats, out: Floats) -> None:
-        kernels.add_dot(*self.blocks, coefficients, out)
-
-    def _add_gram(self, weights: Floats, out: Floats) -> None:
-        kernels.add_gram(*self._small_blocks, weights, out)
+    def _add_gram(self, weights: Floats, kept: Integers, out: Floats) -> None:
+        """The rows of the `kept` levels, in the margins' columns."""
 
 
 class Shares(Auxiliaries):
@@ -272,6 +204,10 @@ class Shares(Auxiliaries):
     ) -> None:
         super().__init__(sizes, numeric, has_constant)
         self._shares = shares
+
+    @cached_property
+    def _transposed(self) -> csr_array:
+        return self._shares.T.tocsr()
 
     def take(self, rows: Integers) -> Auxiliaries:
         return Shares(self._shares[rows], self.sizes, self.numeric[rows], self.has_constant)
@@ -284,12 +220,6 @@ class Shares(Auxiliaries):
 
         shares = hstack([csr_array(np.ones((self.shape[0], 1))), self._shares], format="csr")
         return Shares(shares, (1, *self.sizes), self.numeric, True)
-
-    def merged(self, into: Integers, sizes: tuple[int, ...]) -> Auxiliaries:
-        from scipy.sparse import csr_array
-
-        merge = csr_array((np.ones(len(into)), (np.arange(len(into)), into)))
-        return Shares(self._shares @ merge, sizes, self.numeric, self.has_constant)
 
     def indicators(self) -> csr_array:
         return self._shares.copy()
@@ -309,9 +239,10 @@ class Shares(Auxiliaries):
     def _add_dot(self, coefficients: Floats, out: Floats) -> None:
         out += (self._shares @ coefficients[:, : self.levels].T).T
 
-    def _add_gram(self, weights: Floats, out: Floats) -> None:
-        weighted = self._shares.multiply(weights[:, None]).tocsr()
-        out[: self.levels, : self.levels] += (self._shares.T @ weighted).toarray()
+    def _add_gram(self, weights: Floats, kept: Integers, out: Floats) -> None:
+        weighted = self._shares.copy()
+        weighted.data *= np.repeat(weights, np.diff(weighted.indptr))
+        out[: len(kept), : self.levels] += (self._transposed @ weighted).toarray()[kept]
 
 
 def _vectors(given: Floats, length: int) -> Floats:
@@ -320,8 +251,3 @@ def _vectors(given: Floats, length: int) -> Floats:
     if values.shape[-1] != length or values.ndim > 2:
         raise ValueError(f"expected vectors of length {length}, not an array of {values.shape}")
     return frozen(values if values.ndim == 2 else values[None])
-
-
-def _power_of_two(limit: float) -> int:
-    """Round down, so that samples of about one size share a layout."""
-    return 1 << max(int(limit).bit_length() - 1, 0)

@@ -29,15 +29,16 @@ class NormalEquations:
         # Centring saves digits, and changes nothing while the constant is free.
         free = penalty is None or not (x.has_constant and penalty[: x.sizes[0]].any())
         self._centre = x.centre if free else None
-        gram = x.gram(weights, self._centre)
+        self._large = _large_margin(x)
+        self._rest = np.delete(np.arange(x.shape[1]), self._large or slice(0))
+        gram = x.gram(weights, self._centre, without=self._large or slice(0))
+        diagonal = np.arange(len(gram)), self._rest
         if penalty is not None:
-            gram.flat[:: len(gram) + 1] += penalty
-        scale = np.sqrt(_reciprocal(gram.diagonal()))
-        self._large: slice | None = None
-        self._rest = np.arange(len(gram))
-        if x.blocks is not None and max(x.sizes, default=0) >= _LARGE_MARGIN:
-            gram = self._eliminate_largest_margin(gram)
-            scale = scale[self._rest]
+            gram[diagonal] += penalty[self._rest]
+        scale = np.sqrt(_reciprocal(gram[diagonal]))
+        if self._large is not None:
+            own = x.totals(weights) if penalty is None else x.totals(weights) + penalty
+            gram = self._eliminated(gram, own[self._large])
         gram *= scale
         gram *= scale[:, None]
         rank, pivots = 0, self._rest
@@ -49,17 +50,13 @@ class NormalEquations:
         if self._large is not None:
             self._across = self._across[:, kept]
 
-    def _eliminate_largest_margin(self, gram: Floats) -> Floats:
-        """A margin's own block is diagonal, so it can be solved for without being factorized."""
-        sizes = self._x.sizes
-        start = sum(sizes[: sizes.index(max(sizes))])
-        self._large = large = slice(start, start + max(sizes))
-        self._rest = rest = np.delete(self._rest, large)
-        self._inverse = _reciprocal(gram.diagonal()[large])
-        across = gram[large][:, rest]
+    def _eliminated(self, gram: Floats, diagonal: Floats) -> Floats:
+        """A margin's own block is diagonal, so it can be solved for without being built."""
+        self._inverse = _reciprocal(diagonal)
+        across = gram.T[self._large]
         self._across = across * self._inverse[:, None]
         across *= np.sqrt(self._inverse)[:, None]
-        return gram[np.ix_(rest, rest)] - across.T @ across
+        return gram.take(self._rest, axis=1) - across.T @ across
 
     @property
     def independent(self) -> Flags:
@@ -125,6 +122,14 @@ class InstrumentEquations:
     def solve_transposed(self, right: Floats) -> Floats:
         """Z' diag(w) X b = r."""
         return right @ self._inverse.T
+
+
+def _large_margin(x: Auxiliaries) -> slice | None:
+    """The columns of the largest margin, if it is large and every row has one level of it."""
+    if x.blocks is None or max(x.sizes, default=0) < _LARGE_MARGIN:
+        return None
+    start = sum(x.sizes[: x.sizes.index(max(x.sizes))])
+    return slice(start, start + max(x.sizes))
 
 
 def _reciprocal(values: Floats) -> Floats:

@@ -8,9 +8,9 @@ import attrs
 import numpy as np
 import pandas as pd
 
+from steelyard.auxiliaries.coded import MOST_LEVELS, Coded
 from steelyard.auxiliaries.kernels import recode
 from steelyard.auxiliaries.likely import P_ALIVE, living_factor, living_level
-from steelyard.auxiliaries.matrix import MOST_LEVELS, Coded
 from steelyard.errors import Faults, SteelyardError, listing
 from steelyard.tables.matching import Match, match
 from steelyard.tables.table import Table
@@ -155,6 +155,6 @@ def _refuse_unmatched(
         faults.append(
             f"{table.name}: {name} has no target for {listing(strays)}, found in "
             f"{table.rows(unknown)}; add one, or recode to a level that has one "
-            f"({listing([repr(label) for label in wanted], 8)})"
+            f"({listing([repr(label) for label in wanted if label != MISSING], 8)})"
         )
     faults.refuse()

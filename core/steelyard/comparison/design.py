@@ -8,8 +8,9 @@ from typing import Any
 import attrs
 import numpy as np
 
+from steelyard.auxiliaries.coded import Coded
 from steelyard.auxiliaries.likely import ALIVE
-from steelyard.auxiliaries.matrix import Auxiliaries, Coded
+from steelyard.auxiliaries.matrix import Auxiliaries
 from steelyard.comparison.stages import Choice, Key, Stages
 from steelyard.context import Context
 from steelyard.design.design import Design

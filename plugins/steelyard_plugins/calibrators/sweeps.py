@@ -1,4 +1,9 @@
-"""Iterative proportional fitting: the short way to raking's weights on margins alone."""
+"""Iterative proportional fitting: the short way to raking's weights on margins alone.
+
+The kernels allocate nothing and keep to plain loops, since a user's first run waits for them.
+"""
+
+import math
 
 import numpy as np
 
@@ -13,10 +18,11 @@ def sweep(problem: sy.CalibrationProblem) -> sy.Floats | None:
     blocks, (lower, upper) = problem.x.blocks, problem.bounds
     if blocks is None or problem.x.numeric.size or problem.q is not None or not problem.x.levels:
         return None
-    weights = problem.weights.copy()
+    weights, levels = problem.weights.copy(), problem.x.levels
     # The kernel knows the miss before its last sweep, which usually gains a digit more.
     for threshold in (4 * problem.aim, problem.aim / 2):
-        settled = _sweep(*blocks, problem.totals, threshold, weights)
+        by_level, by_cell = np.zeros((2 * _MEMORY + 6, levels)), np.empty((2, blocks.starts[-1]))
+        settled = _sweep(*blocks, problem.totals, threshold, weights, by_level, by_cell)
         if problem.misses(weights).max() <= problem.aim:
             break
         if not settled or threshold < problem.aim:
@@ -35,66 +41,45 @@ def _sweep(
     totals: sy.Floats,
     tolerance: float,
     weights: sy.Floats,
+    by_level: sy.Floats,
+    by_cell: sy.Floats,
 ) -> bool:
     """Fit each block's small table in turn, and extrapolate between sweeps (Anderson, 1965).
 
     `logs` are the levels' log factors, and `applied` those that `weights` already hold. The rows
     catch up only when another block needs their sums, so a single block reads them just twice.
     """
-    blocks, count = len(cells), len(totals)
-    logs, applied, before = np.zeros(count), np.zeros(count), np.zeros(count)
-    history = np.zeros((_MEMORY + 1, 2, count))
-    known, best = 0, np.inf
-    table, behind = np.zeros(0), np.ones(blocks, dtype=np.bool_)
-    for _ in range(_MOST_SWEEPS):
+    logs, applied, before, ratios = by_level[0], by_level[1], by_level[2], by_level[3]
+    table, factors, blocks = by_cell[0], by_cell[1], len(cells)
+    known, best, worst = np.int64(0), np.inf, np.inf
+    for turn in range(_MOST_SWEEPS):
         worst = 0.0
-        for c in range(count):
-            before[c] = logs[c]
         for block in range(blocks):
-            if blocks > 1 or len(table) == 0:
-                table = np.zeros(starts[block + 1] - starts[block])
-                last = (block - 1) % blocks
-                for other in range(blocks):
-                    if behind[other] and other != block and other != last:
-                        _catch_up(
-                            weights, cells[other], _due(columns, starts, other, logs, applied, True)
-                        )
-                        behind[other] = False
-                factors, source, cell = (
-                    _due(columns, starts, last, logs, applied, True),
-                    cells[last],
-                    cells[block],
-                )
+            # Only the block before this one has moved, unless an extrapolation moved them all.
+            moved = blocks - 1 if block == 0 and known > 1 else 1
+            for lag in range(moved if blocks > 1 or turn == 0 else 0, 0, -1):
+                other = (block - lag) % blocks
+                _due(columns, starts, other, logs, applied, ratios, factors)
+                _settle(columns, starts, other, logs, applied)
+                for c in range(starts[block + 1] - starts[block]):
+                    table[c] = 0.0
                 for i in range(len(weights)):
-                    weight = weights[i] * factors[source[i]]
-                    weights[i] = weight
-                    table[cell[i]] += weight
-                behind[last] = False
-            work = _due(columns, starts, block, logs, applied, False)
-            for c in range(len(work)):
-                work[c] *= table[c]
-            first, final = columns[starts[block]], columns[starts[block + 1] - 1]
-            worst = max(worst, _fit_margins(work, first, final, totals, logs))
-            behind[block] = True
+                    weights[i] *= factors[cells[other, i]]
+                    table[cells[block, i]] += weights[i]
+            _due(columns, starts, block, logs, applied, ratios, factors)
+            miss = _fit_margins(columns, starts, block, table, factors, totals, logs, ratios)
+            worst = miss if miss > worst else worst
         if not worst > tolerance:
             break
-        if worst > min(2 * best, 0.5) or known > _MEMORY:
+        if worst > 2 * best or worst > 0.5 or known > _MEMORY:
             known = 0  # far from the answer, or led astray: start again from plain sweeps
-        best = min(best, worst)
-        _extrapolate(logs, before, history, known)
-        if known:
-            behind[:] = True
+        best = worst if worst < best else best
+        _extrapolate(logs, before, by_level[4:], known)
         known += 1
-    for block in range(blocks):
-        if behind[block]:
-            _catch_up(weights, cells[block], _due(columns, starts, block, logs, applied, True))
-    return worst <= tolerance
-
-
-@sy.kernel
-def _catch_up(weights: sy.Floats, cell: sy.Integers, factors: sy.Floats) -> None:
+    _due(columns, starts, blocks - 1, logs, applied, ratios, factors)
     for i in range(len(weights)):
-        weights[i] *= factors[cell[i]]
+        weights[i] *= factors[cells[blocks - 1, i]]
+    return worst <= tolerance
 
 
 @sy.kernel
@@ -104,59 +89,75 @@ def _due(
     block: int,
     logs: sy.Floats,
     applied: sy.Floats,
-    settle: bool,
-) -> sy.Floats:
-    """The factor that each cell of a block is still due. With `settle` it counts as applied."""
-    first, final = columns[starts[block]], columns[starts[block + 1] - 1]
-    factors = np.ones(starts[block + 1] - starts[block])
-    size = 1
-    for j in range(len(first)):
-        if first[j] < 0:
+    ratios: sy.Floats,
+    factors: sy.Floats,
+) -> None:
+    """Fill `factors` with the one that each cell of a block is still due."""
+    size, factors[0] = 1, 1.0
+    for j in range(columns.shape[1]):
+        first = columns[starts[block], j]
+        if first < 0:
             break
-        levels = final[j] + 1 - first[j]
-        ratios = np.empty(levels)
+        levels = columns[starts[block + 1] - 1, j] + 1 - first
         for level in range(levels):
-            column = first[j] + level
-            ratios[level] = np.exp(logs[column] - applied[column])
-            if settle:
-                applied[column] = logs[column]
+            ratios[level] = math.exp(logs[first + level] - applied[first + level])
         for row in range(size - 1, -1, -1):  # from the far end, so that it can be done in place
-            part, factor = factors[row * levels : (row + 1) * levels], factors[row]
+            factor = factors[row]
             for level in range(levels):
-                part[level] = factor * ratios[level]
+                factors[np.uint64(row * levels + level)] = factor * ratios[level]
         size *= levels
-    return factors
 
 
 @sy.kernel
+def _settle(
+    columns: sy.Integers, starts: sy.Integers, block: int, logs: sy.Floats, applied: sy.Floats
+) -> None:
+    for j in range(columns.shape[1]):
+        first, final = columns[starts[block], j], columns[starts[block + 1] - 1, j]
+        for level in range(0 if first < 0 else final + 1 - first):
+            applied[first + level] = logs[first + level]
+
+
+@sy.vector_kernel
 def _fit_margins(
-    table: sy.Floats, first: sy.Integers, final: sy.Integers, totals: sy.Floats, logs: sy.Floats
+    columns: sy.Integers,
+    starts: sy.Integers,
+    block: int,
+    table: sy.Floats,
+    work: sy.Floats,
+    totals: sy.Floats,
+    logs: sy.Floats,
+    ratios: sy.Floats,
 ) -> float:
-    """Update `logs` to fit each margin of `table` once, and return the largest miss met.
+    """Update `logs` to fit each margin of `table` times `work` once, and return the largest miss.
 
     A fitted margin is summed out before the next, so all of them cost little more than one.
     """
-    size, miss = len(table), 0.0
-    for j in range(len(first) - 1, -1, -1):
-        if first[j] < 0:
+    size, miss = starts[block + 1] - starts[block], 0.0
+    for c in range(size):
+        work[c] *= table[c]
+    for j in range(columns.shape[1] - 1, -1, -1):
+        first = columns[starts[block], j]
+        if first < 0:
             continue
-        levels = final[j] + 1 - first[j]
-        ratios = np.zeros(levels)
+        levels = columns[starts[block + 1] - 1, j] + 1 - first
         size //= levels
-        for row in range(size):
-            part = table[row * levels : (row + 1) * levels]
-            for level in range(levels):
-                ratios[level] += part[level]
         for level in range(levels):
-            column = first[j] + level
-            ratios[level] = totals[column] / ratios[level] if ratios[level] > 0 else 1.0
-            logs[column] += np.log(ratios[level])
-            miss = max(miss, abs(ratios[level] - 1))
+            ratios[level] = 0.0
         for row in range(size):
-            part, total = table[row * levels : (row + 1) * levels], 0.0
             for level in range(levels):
-                total += part[level] * ratios[level]
-            table[row] = total
+                ratios[level] += work[np.uint64(row * levels + level)]
+        for level in range(levels):
+            ratio = ratios[level] = (
+                totals[first + level] / ratios[level] if ratios[level] > 0 else 1.0
+            )
+            logs[first + level] += math.log(ratio)
+            miss = abs(ratio - 1) if abs(ratio - 1) > miss else miss
+        for row in range(size):
+            total = 0.0
+            for level in range(levels):
+                total += work[np.uint64(row * levels + level)] * ratios[level]
+            work[row] = total
     return miss
 
 
@@ -164,25 +165,25 @@ def _fit_margins(
 def _extrapolate(logs: sy.Floats, before: sy.Floats, history: sy.Floats, known: int) -> None:
     """Move `logs` to the mix of recent sweeps' results whose step would be smallest.
 
-    `history[0]` is the last sweep's step and result. The rest are the changes in both from sweep
-    to sweep, combined so that the changes of step are orthonormal.
+    The first two rows of `history` are the last sweep's step and result. Each later pair is the
+    change in both from sweep to sweep, combined so that the changes of step are orthonormal.
     """
-    latest, new, count = history[0], history[known], len(logs)
+    new, count = 2 * known, len(logs)
     for c in range(count):
         step = logs[c] - before[c]
-        new[0, c], new[1, c] = step - latest[0, c], logs[c] - latest[1, c]
-        latest[0, c], latest[1, c] = step, logs[c]
-    for k in range(1, known + 1):
-        old, along, share = history[k], 0.0, 0.0
+        history[new, c], history[new + 1, c] = step - history[0, c], logs[c] - history[1, c]
+        history[0, c], history[1, c] = step, logs[c]
+    for old in range(2, new + 1, 2):
+        along, share = 0.0, 0.0
         for c in range(count):
-            along += old[0, c] * new[0, c]
-        for part in range(2):
-            for c in range(count):
-                if k < known:
-                    new[part, c] -= along * old[part, c]
-                else:
-                    new[part, c] *= 1 / np.sqrt(along) if along > 1e-28 else 0.0
+            along += history[old, c] * history[new, c]
+        if old == new:  # taking this much of itself leaves it a length of 1
+            along = 1 - 1 / math.sqrt(along) if along > 1e-28 else 1.0
         for c in range(count):
-            share += old[0, c] * latest[0, c]
+            history[new, c] -= along * history[old, c]
+            history[new + 1, c] -= along * history[old + 1, c]
+            share += history[old, c] * history[0, c]
         for c in range(count):
-            logs[c] -= share * old[1, c]
+            logs[c] -= share * history[old + 1, c]
+    for c in range(count):
+        before[c] = logs[c]

@@ -3,7 +3,8 @@
 import attrs
 import numpy as np
 
-from steelyard.auxiliaries.matrix import Auxiliaries, Coded, Shares
+from steelyard.auxiliaries.coded import Coded, Spread
+from steelyard.auxiliaries.matrix import Auxiliaries, Shares
 from steelyard.auxiliaries.variables import MISSING, POPULATION, encode
 from steelyard.errors import Faults, SteelyardError, listing
 from steelyard.numerics import Floats, varies_within
@@ -13,31 +14,45 @@ from steelyard.tables.matching import match
 from steelyard.tables.table import Table
 
 
-def matrices(table: Table, goal: Goal, skip: bool) -> tuple[Auxiliaries, Auxiliaries | None]:
+def matrices(
+    table: Table, goal: Goal, skip: bool, small: bool = False
+) -> tuple[Auxiliaries, Auxiliaries | None]:
     """The matrix to calibrate on; and, where that differs, the one with only what rows state.
 
     A row that is spread over a margin's levels like its targets leaves them to hold among the
     rest. That is how a blank is skipped, and how shares of households hold whatever their number.
+    A `small` survey gets sparse matrices for that, which its first run need not wait to compile.
     """
-    blanks = [
-        skip
-        and bool(v.labels)
-        and v.name != POPULATION
-        and (table.crossed(table.crossing(v.name)).codes < 0).any()
+    variables = [
+        attrs.evolve(v, labels=[*v.labels, MISSING])
+        if skip and v.labels and MISSING not in v.labels
+        else v
         for v in goal.variables
     ]
-    if not (any(blanks) or any(variable.per for variable in goal.variables)):
-        return encode(table, goal.variables), None
+    x = encode(table, variables)
+    if any(variable.per for variable in variables):
+        return _sparse(table, x, goal)
+    if not skip:
+        return x, None
+    margins = goal.targets[: len(x.sizes)]
+    sizes = np.array([len(target.totals) for target in margins], dtype=int)
+    blank = x.codes.max(axis=1) == sizes
+    x = Coded(x.codes, tuple((sizes + blank).tolist()), x.numeric)
+    if not blank.any():
+        return x, None
+    if small:
+        return _sparse(table, x, goal)
+    shares = np.zeros((len(margins), sizes.sum()))
+    for own, target, end in zip(shares, margins, sizes.cumsum(), strict=True):
+        own[end - len(target.totals) : end] = np.divide(target.totals, sum(target.totals))
+    columns = np.cumsum(x.sizes)[blank] - 1
+    return Spread(x, columns, shares[blank], True), Spread(x, columns, 0 * shares[blank], False)
+
+
+def _sparse(table: Table, x: Coded, goal: Goal) -> tuple[Auxiliaries, Auxiliaries | None]:
+    """In the columns of a target with `per`, each member has its share of the household."""
     from scipy.sparse import csr_array, hstack
 
-    pairs = zip(goal.variables, blanks, strict=True)
-    x = encode(
-        table,
-        [
-            attrs.evolve(v, labels=[*(v.labels or ()), MISSING]) if blank else v
-            for v, blank in pairs
-        ],
-    )
     pers = {per: _households(table, per, x, goal) for per in {v.per for v in goal.variables} if per}
     numeric, stated, spread = x.numeric.copy(), [], []
     for k, target in enumerate(goal.targets):
@@ -49,12 +64,13 @@ def matrices(table: Table, goal: Goal, skip: bool) -> tuple[Auxiliaries, Auxilia
         stated.append(own := own[:, : len(target.totals)])
         rest = csr_array(((1 if target.free else shares) - own.sum(axis=1))[:, None])
         spread.append(own + rest @ csr_array(np.array([target.totals]) / sum(target.totals)))
+    sizes, first = tuple(len(t.totals) for t in goal.targets[: len(stated)]), goal.targets[0]
     if not stated:
         return x.with_numeric(numeric), None
-    sizes, first = tuple(part.shape[1] for part in stated), goal.targets[0]
     whole = first.free or not first.variable.per
-    return Shares(hstack(spread, "csr"), sizes, numeric, whole), Shares(
-        hstack(stated, "csr"), sizes, numeric, False
+    return (
+        Shares(hstack(spread, "csr"), sizes, numeric, whole),
+        Shares(hstack(stated, "csr"), sizes, numeric, False),
     )
 
 

@@ -33,6 +33,8 @@ if TYPE_CHECKING:
     from steelyard.context import Context
     from steelyard.study import Step
 
+_SMALL = 5_000  # rows
+
 
 @attrs.frozen
 class SettledGoals:
@@ -129,7 +131,11 @@ def _part(
     x, stated = Auxiliaries.of(np.empty((len(encoded), 0))), None
     with faults:
         shared = frame and gathering.frame_matrix and encoded is population
-        x, stated = (frame.x, None) if frame and shared else matrices(encoded, goal, skip)
+        x, stated = (
+            (frame.x, None)
+            if frame and shared
+            else matrices(encoded, goal, skip, len(survey.table) <= _SMALL)
+        )
     rows = _rows(step, respondents, x, stated, survey.table, faults)
     if faults and not options.merge_below:
         absent_levels(respondents, goal, faults)

@@ -61,6 +61,7 @@ class TargetTable:
         """`under` is the option that `by` comes from. With `errors` the table may have `se`."""
         self.table, self.survey = table, survey
         self.notes: set[int] = set()  # rows that hold only a remark
+        self._used: dict[str, list[str]] = {}  # the survey's levels, by variable
         given = LongTargets(table)
         self.by = {
             name: found
@@ -156,14 +157,16 @@ class TargetTable:
                 del labels[k], values[k]
                 break
         if blanks != "refuse" and len(labels) > 1:
-            used = self.survey.crossed(self.survey.crossing(name)).labels
-            labels = [
-                MISSING
-                if label.casefold() in ("", "missing", MISSING) and label not in used
-                else label
-                for label in labels
-            ]
+            labels = [MISSING if self._means_blank(name, label) else label for label in labels]
         return _plain(name, labels, amount, values)
+
+    def _means_blank(self, name: str, label: str) -> bool:
+        """A word such as missing does, unless the survey has a level of that name."""
+        if label.casefold() not in ("", "missing", MISSING):
+            return False
+        if name not in self._used:
+            self._used[name] = self.survey.crossed(self.survey.crossing(name)).labels
+        return label not in self._used[name]
 
 
 def _amounts(name: str, labels: list[str], columns: _Columns) -> tuple[str, list[float]]:
