@@ -28,8 +28,8 @@ class LongTargets:
         if not kinds or not self.names.keys() >= set(required):
             raise SteelyardError(
                 f"{table.name} must have the columns variable, level and total (or percent, or "
-                f"share), but has {listing([repr(name) for name in table.columns], 8)}; set skip "
-                "if its header is further down"
+                f"share), but has {listing([repr(name) for name in table.columns], 8)}; rename "
+                "them, or set skip if its header is further down"
             )
         self.amounts = {key: _numbers(table, self.names[key], key == "percent") for key in kinds}
         self.variables, self.levels = self.texts("variable"), self.texts("level")

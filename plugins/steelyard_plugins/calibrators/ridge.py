@@ -18,6 +18,7 @@ class Ridge:
     """Trade the targets off against the weights' spread (Bardsley and Chambers, 1984).
 
     Minimizes the distance plus the sum of the soft targets' squared misses over the penalty.
+    Where the targets have an `se`, that says how soft each is, and those without one are exact.
     """
 
     penalty: float | Literal["positive"] | None = sy.option(
@@ -33,7 +34,7 @@ class Ridge:
         None, "Absent: raking, or chi2 for the positive rule."
     )
 
-    uses: ClassVar = LIMITS
+    uses: ClassVar = (*LIMITS, "se")
     approximates: ClassVar = True
 
     def __attrs_post_init__(self) -> None:
@@ -41,19 +42,18 @@ class Ridge:
             raise ValueError(f"the positive rule is for the chi2 distance, not {self.distance}")
 
     def calibrate(self, problem: sy.CalibrationProblem) -> sy.Calibrated:
-        exact = exact_columns(problem, self.exact)
-        units = problem.x.variances(problem.weights) if self.standardize else np.ones(len(exact))
-        units[units == 0] = 1
-        path = _Path(problem, exact, units[~exact])
-        stretch = _stretch(problem)
-        if self.penalty == "positive":
-            penalty, distance = path.least_positive(), "chi2"
+        distance = self.distance or ("chi2" if self.penalty == "positive" else "raking")
+        exact, units = self._units(problem)
+        path, needed = _Path(problem, exact, units[~exact]), _needed(problem)
+        # The design weights may be far from the population's scale, as after nonresponse.
+        stretch = float(np.clip(1, 0.8 * needed, 1.25 * needed))
+        if problem.errors is not None:
+            penalty = _weighing_errors(problem, distance)
+        elif self.penalty == "positive":
+            penalty = path.least_positive()
         else:
-            penalty, distance = (
-                self.penalty
-                or max((~exact).sum(), 1) * stretch * problem.residuals.weights.mean() / 2,
-                self.distance or "raking",
-            )
+            usual = max((~exact).sum(), 1) * stretch * problem.residuals.weights.mean() / 2
+            penalty = self.penalty or usual
         regression = attrs.evolve(problem.residuals, penalty=np.where(exact, 0, penalty * units))
         found = sy.solve(problem, DISTANCES[distance].link(problem), regression)
         met = problem.misses(found.weights)[exact] <= problem.tolerance
@@ -66,6 +66,7 @@ class Ridge:
             )
         elif distance == "raking" and stretch != 1:
             regression = attrs.evolve(regression, weights=regression.weights * stretch)
+        fixed = None if problem.errors is not None else float(penalty)
         chosen = {"penalty": [penalty], "distance": [distance], "soft_targets": [(~exact).sum()]}
         return sy.Calibrated(
             found.weights,
@@ -74,16 +75,38 @@ class Ridge:
             diagnostics={"tuning": chosen, "path": lambda: path.table(penalty)},
             tuned=True,
             note=f"penalty {penalty:.4g}, {distance} distance",
-            settled=attrs.evolve(self, penalty=float(penalty), distance=distance),  # type: ignore[arg-type]
+            settled=attrs.evolve(self, penalty=fixed, distance=distance),
         )
 
+    def _units(self, problem: sy.CalibrationProblem) -> tuple[sy.Flags, sy.Floats]:
+        """The exact columns, and the square of the unit that each column's miss is measured in."""
+        exact = exact_columns(problem, self.exact)
+        if problem.errors is not None:
+            if self.penalty or not self.standardize:
+                raise sy.SteelyardError(
+                    "the targets' se already say how soft they are; remove penalty and standardize"
+                )
+            return exact | (problem.errors == 0), problem.errors**2
+        units = problem.x.variances(problem.weights) if self.standardize else np.ones(len(exact))
+        return exact, np.where(units == 0, 1, units)
 
-def _stretch(problem: sy.CalibrationProblem) -> float:
-    """What brings the design weights near the population's scale, as after nonresponse."""
-    if not (problem.x.has_constant and problem.x.sizes[0] == 1):
-        return 1.0
-    needed = problem.totals[0] / problem.weights.sum()
-    return float(np.clip(1, 0.8 * needed, 1.25 * needed))
+
+def _weighing_errors(problem: sy.CalibrationProblem, distance: str) -> float:
+    """The penalty that weighs each target and the sample's own estimate by their precision.
+
+    The sample's variance is taken as that of rows drawn one by one with their design weights.
+    """
+    weights, needed = problem.weights, _needed(problem)
+    full = weights if problem.copies is None else weights / problem.copies
+    # Raking's curvature grows with the weights when they are scaled up, and the others' does not.
+    variance = weights @ full * (needed if distance == "raking" else needed**2)
+    return float(problem.residuals.weights.sum() / variance)
+
+
+def _needed(problem: sy.CalibrationProblem) -> float:
+    """The population size over the design weights' sum, or 1 if the size is not known."""
+    known = problem.x.has_constant and problem.x.sizes[0] == 1
+    return problem.totals[0] / problem.weights.sum() if known else 1.0
 
 
 @attrs.frozen(slots=False, eq=False)

@@ -4,6 +4,7 @@ The kernels allocate nothing and keep to plain loops, since a user's first run w
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -51,7 +52,8 @@ def _sweep(
     """
     logs, applied, before, ratios = by_level[0], by_level[1], by_level[2], by_level[3]
     table, factors, blocks = by_cell[0], by_cell[1], len(cells)
-    known, best, worst = np.int64(0), np.inf, np.inf
+    known: Any = np.int64(0)  # a plain 0 would have `_extrapolate` compiled twice
+    best, worst = np.inf, np.inf
     for turn in range(_MOST_SWEEPS):
         worst = 0.0
         for block in range(blocks):

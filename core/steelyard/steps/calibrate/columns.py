@@ -9,9 +9,11 @@ from steelyard.auxiliaries.variables import MISSING, POPULATION, encode
 from steelyard.errors import Faults, SteelyardError, listing
 from steelyard.numerics import Floats, varies_within
 from steelyard.report.display import exact
-from steelyard.steps.calibrate.targets import Goal
+from steelyard.steps.calibrate.targets import Goal, Target
 from steelyard.tables.matching import match
 from steelyard.tables.table import Table
+
+_MERGE = "merge such a level with another (merge_below does that), or remove its target"
 
 
 def matrices(
@@ -88,25 +90,26 @@ def _households(table: Table, per: str, x: Coded, goal: Goal) -> Floats:
 def absent_levels(table: Table, goal: Goal, faults: Faults) -> None:
     """Add the levels that have a target and no rows to faults that stop the calibration anyway."""
     for target in goal.targets:
-        name, labels = target.variable.name, target.variable.labels
-        if labels and name != POPULATION and not target.ranges:
+        if target.variable.labels and target.variable.name != POPULATION and not target.ranges:
             with faults:
-                found = match(table, table.crossing(name), labels)
-                present = {
-                    found.places[code] for code in np.unique(found.levels.codes) if code >= 0
-                }
-                absent = [
-                    (f"{name} {label!r}", total)
-                    for k, (label, total) in enumerate(zip(labels, target.totals, strict=True))
-                    if k not in present and total > 0 and label != MISSING
-                ]
-                if absent:
-                    raise without_rows(absent)
+                _require_levels(table, target)
 
 
-def without_rows(levels: list[tuple[str, float]]) -> SteelyardError:
+def _require_levels(table: Table, target: Target) -> None:
+    name, labels = target.variable.name, target.variable.labels or ()
+    found = match(table, table.crossing(name), labels)
+    present = {found.places[code] for code in np.unique(found.levels.codes) if code >= 0}
+    absent = [
+        (f"{name} {label!r}", total)
+        for k, (label, total) in enumerate(zip(labels, target.totals, strict=True))
+        if k not in present and total > 0 and label != MISSING
+    ]
+    if absent and -1 in present:  # most likely the same level under two spellings
+        raise without_rows(absent, f"spell each level as {table.name} does, or remove its target")
+    if absent:
+        raise without_rows(absent)
+
+
+def without_rows(levels: list[tuple[str, float]], advice: str = _MERGE) -> SteelyardError:
     named = [f"{name} (target {exact(total)})" for name, total in levels]
-    return SteelyardError(
-        f"no row of the sample can carry weight for {listing(named)}; "
-        "merge such a level with another (merge_below does that), or remove its target"
-    )
+    return SteelyardError(f"no row of the sample can carry weight for {listing(named)}; {advice}")

@@ -11,8 +11,9 @@ from steelyard.numerics import Floats, Integers
 from steelyard.report.display import exact, number
 from steelyard.steps.calibrate.bounds import OPEN, Limits
 from steelyard.steps.calibrate.conflict import part_of, smallest_conflict, with_population
-from steelyard.steps.calibrate.feasibility import decide, nearest, within
+from steelyard.steps.calibrate.feasibility import blocked, decide, nearest, within
 from steelyard.steps.calibrate.problem import CalibrationProblem
+from steelyard.steps.calibrate.proofs import excess, reach
 
 
 def diagnose(
@@ -32,12 +33,14 @@ def diagnose(
     if small.ranges is None and (proof := _contradiction(small)) is not None:
         last, *others = smallest_conflict(small, proof, _contradiction)
         return f"the targets contradict each other: {_implied(small, last, others, names)}"
-    if (proof := decide(small).proof) is None:
+    if blocked(small):
+        shortfall = _single_level(small, names)
+    elif (proof := decide(small).proof) is not None:
+        conflict = smallest_conflict(small, proof, lambda part: decide(part).proof)
+        shortfall = _shortfall(small, conflict, names)
+    else:
         return None
     where = f"within {limits}" if str(limits) else "without negative weights"
-    shortfall = _single_level(small, names) or _shortfall(
-        small, smallest_conflict(small, proof, lambda part: decide(part).proof), names
-    )
     working = _working_limits(problem if limits.reference is not None else small, limits, floor)
     advice = f"The nearest that would work: {working}. Or merge" if working else "Merge"
     return (
@@ -80,22 +83,15 @@ def _implied(problem: CalibrationProblem, last: int, others: list[int], names: l
     )
 
 
-def _single_level(problem: CalibrationProblem, names: list[str]) -> str | None:
+def _single_level(problem: CalibrationProblem, names: list[str]) -> str:
     """Levels that are out of reach even with all of their rows at a bound."""
-    levels = problem.x.levels
-    low, high = (
-        problem.x.totals(problem.weights * np.clip(bound, -1e12, 1e12))[:levels]
-        for bound in problem.bounds
-    )
-    least, most = (end[:levels] for end in problem.ranges or (problem.totals,) * 2)
-    excess = np.maximum(least - high, low - most) / problem.scale[:levels]
-    beyond = [k for k in np.argsort(-excess) if excess[k] > problem.tolerance]
-    if not beyond:
-        return None
+    (low, high), gaps = reach(problem), excess(problem)
+    least, most = problem.ranges or (problem.totals,) * 2
+    beyond = [k for k in np.argsort(-gaps) if gaps[k] > problem.tolerance]
     k = beyond[0]
-    wanted, reach = (least[k], high[k]) if least[k] > high[k] else (most[k], low[k])
+    wanted, reached = (least[k], high[k]) if least[k] > high[k] else (most[k], low[k])
     text = (
-        f"{names[k]} {_reach(wanted, reach)}, and would need its weights multiplied by "
+        f"{names[k]} {_reach(wanted, reached)}, and would need its weights multiplied by "
         f"{number(wanted / problem.design_totals[k])} on average"
     )
     if beyond[1:]:
@@ -107,11 +103,11 @@ def _rough(gap: float) -> str:
     return number(float(f"{abs(gap):.4g}"))
 
 
-def _reach(wanted: float, reach: float) -> str:
-    gap = _rough(wanted - reach)
-    if reach < wanted:
-        return f"can reach at most {number(reach)}, {gap} short of its target {exact(wanted)}"
-    return f"cannot go below {number(reach)}, {gap} over its target {exact(wanted)}"
+def _reach(wanted: float, reached: float) -> str:
+    gap = _rough(wanted - reached)
+    if reached < wanted:
+        return f"can reach at most {number(reached)}, {gap} short of its target {exact(wanted)}"
+    return f"cannot go below {number(reached)}, {gap} over its target {exact(wanted)}"
 
 
 def _shortfall(problem: CalibrationProblem, conflict: Integers, names: list[str]) -> str:
@@ -155,8 +151,8 @@ def _working_limits(problem: CalibrationProblem, limits: Limits, floor: float) -
         return within(problem, np.maximum(lower, floor), upper)
 
     def least(free: np.ndarray) -> str | None:
-        ratios = decide(problem_with(np.where(free, [floor, np.inf], given))).ratios
-        if ratios is None:
+        widest = problem_with(np.where(free, [floor, np.inf], given))
+        if blocked(widest) or (ratios := decide(widest).ratios) is None:
             return None
         weights = ratios * (1 if limits.reference is None else limits.reference)
         reached = np.array([[ratios.min(), ratios.max()], [weights.min(), weights.max()]])

@@ -13,50 +13,68 @@ from steelyard.auxiliaries.matrix import Shares
 from steelyard.numerics import Floats, Integers
 from steelyard.steps.calibrate.newton import iterates
 from steelyard.steps.calibrate.problem import Bound, CalibrationProblem
-
-_UNBOUNDED = 1e6  # stands for an infinite bound in a proof
+from steelyard.steps.calibrate.proofs import excess, refuter
 
 
 @attrs.frozen(eq=False)
 class Verdict:
     ratios: Floats | None = None  # of weights that meet the targets
     proof: Floats | None = None  # multipliers of the targets that show that none do
+    coefficients: Floats | None = None  # of those weights, for a like problem to start from
 
     def __bool__(self) -> bool:
         return self.ratios is not None
 
 
-def decide(problem: CalibrationProblem) -> Verdict:
+def decide(problem: CalibrationProblem, start: Floats | None = None) -> Verdict:
     """Neither ratios nor a proof means that the problem is too near the edge to tell."""
     rows = len(problem.weights)
     problem = _without_ranges(attrs.evolve(problem, q=None, tolerance=max(problem.tolerance, 1e-9)))
     lower, upper = (np.broadcast_to(bound, problem.weights.shape) for bound in problem.bounds)
-    start = np.clip(1, lower, upper)
+    centre = np.clip(1, lower, upper)
 
     def link(u: Floats, part: slice | Integers) -> tuple[Floats, Floats]:
-        free = start[part] + u
+        free = centre[part] + u
         ratio = np.minimum(np.maximum(free, lower[part]), upper[part])
         return ratio, 1.0 * (ratio == free)
 
-    low, high = (problem.weights * bound.clip(-_UNBOUNDED, _UNBOUNDED) for bound in (lower, upper))
-    if problem.x.has_constant and low.min() >= 0:
-        high = np.minimum(high, problem.totals[: problem.x.sizes[0]].sum())
-    for point in iterates(problem, link):
+    refutes = refuter(problem)
+    for point in iterates(problem, link, problem.residuals, start):
         if point.error <= problem.tolerance:
-            return Verdict(ratios=(point.weights / problem.weights)[:rows])
-        b, u = point.coefficients, problem.x.dot(point.coefficients)
-        reach = np.maximum(low * u, high * u).sum()
-        if b @ problem.totals - reach > problem.tolerance * (np.abs(b) @ problem.scale):
-            return Verdict(proof=b)
+            return Verdict((point.weights / problem.weights)[:rows], None, point.coefficients)
+        if refutes(point.coefficients):
+            return Verdict(proof=point.coefficients)
     return Verdict()
+
+
+def blocked(problem: CalibrationProblem) -> bool:
+    """Whether some level is out of reach by itself, which is quick to tell."""
+    return bool((excess(problem) > problem.tolerance).any())
 
 
 def nearest(problem_at: Callable[[float], CalibrationProblem], precision: float) -> float:
     """The least t, within a relative precision, whose problem has a solution. That at 1 must."""
-    bad, good = 0.0, 1.0
+    start = None
+
+    def solvable(t: float) -> bool:
+        nonlocal start
+        if verdict := decide(problem_at(t), start):
+            start = verdict.coefficients
+        return bool(verdict)
+
+    if not blocked(problem_at(0)):
+        return _bisected(solvable, 0, precision)
+    # Often a single level is all that stands in the way, and then one solution settles it.
+    least = _bisected(lambda t: not blocked(problem_at(t)), 0, precision / 16)
+    hoped = min(least * (1 + precision / 8), 1)
+    return hoped if solvable(hoped) else _bisected(solvable, hoped, precision)
+
+
+def _bisected(works: Callable[[float], bool], bad: float, precision: float) -> float:
+    good = 1.0
     while good - bad > precision * good and good > 1e-9:
         middle = (bad + good) / 2
-        bad, good = (bad, middle) if decide(problem_at(middle)) else (middle, good)
+        bad, good = (bad, middle) if works(middle) else (middle, good)
     return good
 
 

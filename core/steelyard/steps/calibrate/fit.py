@@ -38,6 +38,11 @@ class Fit:
     def group(self) -> dict[str, str]:
         return self.part.group
 
+    @property
+    def included(self) -> Floats:
+        """1 for each row that was weighted, and 0 for the rest."""
+        return self.units.spread(np.ones(len(self.problem.weights)))
+
     @cached_property
     def overfitted(self) -> bool:
         """Whether plain residuals are far too small: it was tuned, or has few rows a target."""

@@ -172,6 +172,10 @@ class Gathering:
             raise SteelyardError(
                 f"{target.variable.name} has ranges, so its blanks need a target of their own"
             )
+        if target.errors and (not skip or MISSING in totals):
+            raise SteelyardError(
+                f'{target.variable.name} has an se, so its blanks need on_missing = "skip"'
+            )
         size = math.fsum(totals.values())
         totals.pop(MISSING, None)
         share = (

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
 
 import attrs
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from steelyard.errors import Faults, listing
 from steelyard.numerics import Flags, Integers
 from steelyard.steps.calibrate.target_table import TargetTable
-from steelyard.tables.levels import cross, texts_of
+from steelyard.tables.levels import cross
 from steelyard.tables.matching import match
 from steelyard.tables.table import Table
 
@@ -28,7 +29,7 @@ class Group:
         return named(self.labels)
 
 
-def named(labels: dict[str, str]) -> str:
+def named(labels: Mapping[str, str | None]) -> str:
     return ", ".join(f"{column} {label!r}" for column, label in labels.items())
 
 
@@ -45,60 +46,89 @@ def groups_of(
         return [Group({}, rows, range(len(given.table) if given else 0), frame)]
     table, faults = table.take(rows), Faults()
     parts = [table.groups([name], "group") for name in by]
-    crossed, members = cross(parts)
+    crossed, codes = cross(parts)
     if len(crossed.labels) > MOST_GROUPS:
         faults.append(f"by makes {len(crossed.labels):,} groups; the limit is {MOST_GROUPS:,}")
     faults.refuse()
-    order = np.argsort(crossed.codes, kind="stable")
-    places = np.split(
-        order if rows is None else rows[order], np.bincount(crossed.codes).cumsum()[:-1]
-    )
-    holds = np.ones((len(places), len(given.table) if given else 0), dtype=bool)
-    for name, column in given.by.items() if given else ():
-        assert given
-        cells = np.array(texts_of(given.table.cells(column)))
-        wanted = np.array(sorted(set(cells) - {""}))
-        found = match(table, [name], wanted.tolist())
-        own = np.array([*wanted, "\0"])[found.places][found.levels.codes[order]]
-        own = own[np.bincount(crossed.codes).cumsum() - 1]  # each group's, as the targets spell it
-        holds &= (cells == own[:, None]) | (cells == "")
-    if given and len(unused := np.flatnonzero(~holds.any(axis=0))):
-        texts = {name: texts_of(given.table.cells(column)) for name, column in given.by.items()}
-        absent = dict.fromkeys(
-            named({name: cells[row] for name, cells in texts.items()}) for row in unused
-        )
-        faults.append(
-            f"{given.table.name} has targets for {listing(list(absent))}, but the survey has no "
-            "such rows; remove them"
-        )
-    in_frame = (
-        _frame_rows(frame, by, crossed.labels) if frame and all(map(frame.find, by)) else None
-    )
-    groups = []
-    for g, own_rows in enumerate(places):
-        labels = {
-            name: part.labels[member[g]]
-            for name, part, member in zip(by, parts, members, strict=True)
-        }
-        if given and not holds[g].any():
-            faults.append(f"{given.table.name} has no targets for {named(labels)}; add them")
-        part = (
-            frame
-            if frame is None or in_frame is None
-            else frame.take(np.flatnonzero(in_frame == g))
-        )
-        if part is not None and not len(part):
-            faults.append(f"{part.name} has no rows for {named(labels)}")
-        groups.append(Group(labels, own_rows, np.flatnonzero(holds[g]).tolist(), part))
-    if frame and in_frame is not None and (in_frame < 0).any():
-        faults.append(
-            f"the survey has no rows in the group of {frame.rows(in_frame < 0)} of {frame.name}; "
-            "merge groups"
-        )
+    members = _members(crossed.codes, len(crossed.labels))
+    firsts = np.array([own[0] for own in members])
+    columns = [[part.labels[code] for code in own] for part, own in zip(parts, codes, strict=True)]
+    labels = [dict(zip(by, own, strict=True)) for own in zip(*columns, strict=True)]
+    targets = _target_rows(given, table.take(firsts), faults) if given else [()] * len(labels)
+    frames = _frames(frame, by, crossed.labels, faults)
+    groups = [
+        Group(names, own if rows is None else rows[own], target_rows, part)
+        for names, own, target_rows, part in zip(labels, members, targets, frames, strict=True)
+    ]
+    for group in groups:
+        if given and not group.target_rows:
+            faults.append(f"{given.table.name} has no targets for {group}; add them")
+        if group.frame is not None and not len(group.frame):
+            faults.append(f"{group.frame.name} has no rows for {group}")
     faults.refuse()
     return groups
 
 
-def _frame_rows(frame: Table, by: list[str], labels: list[str]) -> Integers:
+def _members(codes: Integers, count: int) -> Sequence[Integers]:
+    """The rows of each code from 0, in their order."""
+    ends = np.bincount(codes + 1, minlength=count + 1).cumsum()
+    return np.split(np.argsort(codes, kind="stable"), ends[:-1])[1:]
+
+
+def _target_rows(given: TargetTable, groups: Table, faults: Faults) -> list[Sequence[int]]:
+    """The rows of the targets that hold for each of `groups`. A blank cell holds for all."""
+    cells = {name: given.labels(name) for name in given.by}
+    if not cells:
+        return [range(len(given.table))] * len(groups)
+    rows: dict[tuple[str | None, ...], list[int]] = {}
+    for row, key in enumerate(zip(*cells.values(), strict=True)):
+        rows.setdefault(key, []).append(row)
+    spelled = []  # each group's label as the targets have it, or None
+    for name, column in cells.items():
+        wanted = sorted(set(column) - {""})
+        found = match(groups, [name], wanted)
+        places = np.take(found.places, found.levels.codes)
+        spelled.append([wanted[place] if place >= 0 else None for place in places])
+    keys = [
+        [key for key in itertools.product(*((label, "") for label in own)) if key in rows]
+        for own in zip(*spelled, strict=True)
+    ]
+    used = set(itertools.chain.from_iterable(keys))
+    if absent := [named(dict(zip(cells, key, strict=True))) for key in rows if key not in used]:
+        faults.append(
+            f"{given.table.name} has targets for {listing(absent)}, but the survey has no such "
+            "rows; remove them"
+        )
+    return [sorted(row for key in own for row in rows[key]) for own in keys]
+
+
+def _frames(
+    frame: Table | None, by: list[str], labels: list[str], faults: Faults
+) -> list[Table | None]:
+    """Each group's rows of the frame, or all of it if it lacks a column of `by`."""
+    if frame is None or not all(map(frame.find, by)):
+        return [frame] * len(labels)
     found = match(frame, [frame.column(name) for name in by], labels)
-    return np.array([*found.places, -1])[found.levels.codes]
+    codes = np.array([*found.places, -1])[found.levels.codes]
+    if (codes < 0).any():
+        faults.append(
+            f"the survey has no rows in the group of {frame.rows(codes < 0)} of {frame.name}; "
+            "merge groups"
+        )
+    return [frame.take(own) for own in _members(codes, len(labels))]
+
+
+def by_group(notes: Iterable[tuple[dict[str, str], Sequence[str]]]) -> list[str]:
+    """Each group's warnings, under its name. What all groups share is said once."""
+    groups: dict[str, list[str]] = {}
+    count = 0
+    for labels, own in notes:
+        count += 1
+        for text in dict.fromkeys(own):
+            groups.setdefault(text, []).append(named(labels))
+    return [
+        text
+        if len(names) == count and (count > 1 or not names[0])
+        else f"for {listing(names)}: {text}"
+        for text, names in groups.items()
+    ]

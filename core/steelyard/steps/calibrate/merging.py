@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import attrs
 import numpy as np
 
-from steelyard.errors import SteelyardError
+from steelyard.errors import SteelyardError, listing
 from steelyard.numerics import Floats, Integers
 from steelyard.steps.calibrate.targets import Goal
 
@@ -31,16 +31,16 @@ def merge_thin(goal: Goal, counts: Floats, least: int) -> tuple[Goal, Integers, 
         places = {k: first + new for new, run in enumerate(runs) for k in run}
         into += [places[k] for k in range(len(labels))]
         if len(runs) < len(labels):
-            if target.ranges:
+            if target.ranges or target.errors:
                 raise SteelyardError(
-                    f"{target.variable.name} has ranges, so merge its thin levels yourself"
+                    f"{target.variable.name} has ranges or an se, so merge its thin levels yourself"
                 )
             merged = [" + ".join(labels[k] for k in run) for run in runs]
-            notes += [
-                f"merged {target.variable.name} into {label!r}, to have {least} rows or more"
-                for label, run in zip(merged, runs, strict=True)
-                if len(run) > 1
-            ]
+            joined = [repr(label) for label, run in zip(merged, runs, strict=True) if run[1:]]
+            notes.append(
+                f"merged {target.variable.name} into {listing(joined, 12)}, to have {least} rows "
+                "or more"
+            )
             totals = [sum(target.totals[k] for k in run) for run in runs]
             target = attrs.evolve(
                 target, variable=attrs.evolve(target.variable, labels=merged), totals=totals

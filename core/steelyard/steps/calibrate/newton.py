@@ -10,6 +10,7 @@ from steelyard.auxiliaries.normal import InstrumentEquations, NormalEquations
 from steelyard.auxiliaries.regression import Regression
 from steelyard.numerics import Floats, Integers, spans
 from steelyard.steps.calibrate.problem import CalibrationProblem
+from steelyard.steps.calibrate.proofs import refuter
 
 Link = Callable[[Floats, slice | Integers], tuple[Floats, Floats]]
 """From u for some rows, and which rows they are, to F(u) and F'(u). F must not decrease."""
@@ -17,6 +18,7 @@ Link = Callable[[Floats, slice | Integers], tuple[Floats, Floats]]
 _MOST_STEPS = 200
 _MOST_TRIALS = 60  # in one line search
 _PATIENCE = 30  # steps without progress; the targets are then out of reach
+_DOUBT = 8  # after each run of this many steps, see if the bounds are what is in the way
 _CHUNK = 8192  # rows that a link works on at once, so that its temporaries stay in the cache
 _STIFF_ROWS = 300  # treated exactly when a step would cross a pole of F
 _REUSE = 5  # a factorization is kept while each step divides the error by this
@@ -39,14 +41,24 @@ def solve(
     The regression's `penalty` lets target j be missed by penalty[j] b[j], and its `instruments`
     stand for x inside F. A link with F(0) = F'(0) = 1 can save a pass by having `unit = True`.
     """
-    return min(iterates(problem, link, regression), key=lambda point: point.error)
+    regression = regression or problem.residuals
+    provable = problem.bounded and regression.penalty is None and not regression.instruments
+    points = iterates(problem, link, regression)
+    best = next(points)
+    for count, point in enumerate(points, 1):
+        best = point if point.error < best.error else best
+        doubted = provable and count % _DOUBT == 0 and problem.weights.min() > 0
+        if doubted and refuter(problem)(point.coefficients):
+            break
+    return best
 
 
 def iterates(
-    problem: CalibrationProblem, link: Link, regression: Regression | None = None
+    problem: CalibrationProblem, link: Link, regression: Regression, start: Floats | None = None
 ) -> Iterator[Solution]:
-    search = _Search(problem, link, regression or problem.residuals)
-    point = search.start()
+    """Each step's point, from the coefficients `start` or else from the design weights."""
+    search = _Search(problem, link, regression)
+    point = search.start() if start is None else search.at(start)
     best, waited, normal = point.error, 0, None
     yield point
     for _ in range(_MOST_STEPS):

@@ -157,11 +157,11 @@ class Part:
         units = Units.of(self._weighable(start), rows.households, options.same_within)
         if rows.households is not None:
             units.shared(start, "design weight")
-        limits, design = self._limits(units), units.sums(start)
+        limits, design, totals = self._limits(units), units.sums(start), self._totals(start)
         problem = CalibrationProblem(
             units.matrix(rows.x),
             frozen(design if self.stretch == 1 else design * self.stretch),
-            self._totals(start),
+            totals,
             options.tolerance,
             limits.ratios(),
             units.shared(rows.q, "q"),
@@ -172,6 +172,7 @@ class Part:
             self.frame,
             rng,
             None if full is None else frozen(np.abs(design) / units.sums(full.start)),
+            None if self.goal.errors is None else frozen(self.goal.errors * np.abs(totals)),
         )
         if self.meets_targets:
             self._require_rows(problem, start)

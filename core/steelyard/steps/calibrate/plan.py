@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, TypeVar
 import attrs
 import numpy as np
 
+from steelyard.activity import progress
 from steelyard.design.weighting import Adjustment, Linearization, Weighting
 from steelyard.errors import Faults, SteelyardError
 from steelyard.numerics import Flags, Floats, Integers, frozen
@@ -19,6 +20,7 @@ from steelyard.tables.table import Table
 if TYPE_CHECKING:
     from steelyard.study import Step
 
+_MOST_EXPLAINED = 20
 _Item = TypeVar("_Item", Part, Fit)
 
 
@@ -59,14 +61,7 @@ class CalibrationPlan:
             ),
             lambda: any(fit.overfitted for fit in fits),
             self.step.options.respondent is not None or responded is not None,
-            lambda: (
-                _gathered(
-                    fits,
-                    [fit.units.spread(np.ones(len(fit.problem.weights))) for fit in fits],
-                    len(start),
-                )
-                > 0
-            ),
+            lambda: _gathered(fits, [fit.included for fit in fits], len(start)) > 0,
         )
         return weighting.adjusted(adjustment), fits
 
@@ -80,11 +75,12 @@ def _each(items: Sequence[_Item], work: Callable[[_Item], Fit]) -> list[Fit]:
     if not items[0].group:
         return [work(items[0])]
     done, faults = [], Faults()
-    for item in items:
+    for item in progress(items, "Weighting groups"):
         try:
             done.append(work(item))
-        except SteelyardError as error:
-            faults.append(f"for {named(item.group)}: {error}")
+        except SteelyardError as error:  # an explanation takes time, so only those shown get one
+            cause = error if len(faults) < _MOST_EXPLAINED else "it cannot be calibrated either"
+            faults.append(f"for {named(item.group)}: {cause}")
     faults.refuse()
     return done
 

@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import attrs
 import numpy as np
 
-from steelyard.auxiliaries.likely import plain_name
+from steelyard.activity import progress
+from steelyard.auxiliaries.likely import P_ALIVE, plain_name
 from steelyard.auxiliaries.matrix import Auxiliaries
 from steelyard.auxiliaries.variables import encode, variables_of
 from steelyard.design.declared import refuse_weighted
 from steelyard.errors import Faults, SteelyardError, listing
 from steelyard.numerics import Flags, Floats, Integers
-from steelyard.options import options_of
+from steelyard.options import Option, options_of
 from steelyard.steps.calibrate.bounds import OPEN, Limits
 from steelyard.steps.calibrate.columns import absent_levels, matrices
 from steelyard.steps.calibrate.dimensions import in_terms_of
 from steelyard.steps.calibrate.gather import Gathering
-from steelyard.steps.calibrate.groups import Group, groups_of
+from steelyard.steps.calibrate.groups import Group, by_group, groups_of
 from steelyard.steps.calibrate.options import CalibrateOptions
 from steelyard.steps.calibrate.part import Part, Rows
 from steelyard.steps.calibrate.plan import CalibrationPlan
@@ -45,36 +47,60 @@ class SettledGoals:
 
 def prepare(step: Step, survey: Microdata, context: Context, faults: Faults) -> CalibrationPlan:
     options, table, weights = step.options, survey.table, survey.weighting.weights
-    warnings: list[str] = []
-    parts = []
+    parts, notes = [], []
     with faults:
-        reaches = getattr(
-            step.method, "reaches_tightest", not getattr(step.method, "approximates", False)
-        )
-        if options.bounds == "tightest" and not reaches:
-            raise SteelyardError(
-                f"{step.method_name} cannot work to the tightest bounds; give two numbers"
-            )
+        _check_tightest(step)
         by = table.select(options.by)
-        settled = options.targets if isinstance(options.targets, SettledGoals) else None
+        settled = options.targets.goals if isinstance(options.targets, SettledGoals) else None
         given = None if settled else _given(options, table, by, context)
-        frame = _frame(step, survey, context)
+        frame = in_use = _frame(step, survey, context)
         weighable = None if weights.all() else weights != 0
-        for g, group in enumerate(groups_of(table, by, weighable, given, frame)):
-            found, notes = Faults(), list[str]()
+        if by or options.respondent or weighable is not None:  # then rows get copied
+            names = [*by, *_names_read(step, given, settled or ())]
+            table, in_use = _narrowed(table, names), frame and _narrowed(frame, names)
+        groups = groups_of(table, by, weighable, given, in_use)
+        for g, group in enumerate(progress(groups, "Reading groups") if by else groups):
+            found, own = Faults(), list[str]()
             with found:
-                parts.append(
-                    _part(step, survey, group, settled.goals[g] if settled else given, notes, found)
-                )
-            prefix = f"for {group}: " if by else ""
-            faults += [prefix + fault for fault in found]
-            warnings += [prefix + note for note in notes]
+                source = settled[g] if settled else given
+                parts.append(_part(step, survey, table.take(group.rows), group, source, own, found))
+            faults += [f"for {group}: {fault}" if by else fault for fault in found]
+            notes.append((group.labels, own))
     faults.refuse()
-    if len({frozenset(map(plain_name, part.goal.columns)) for part in parts}) > 1:
+    warnings = by_group(notes)
+    if by and len({frozenset(map(plain_name, part.goal.columns)) for part in parts}) > 1:
         warnings.append("the groups do not all have targets for the same variables")
     if by and frame and options.on and not all(map(frame.find, by)):
         warnings.append(f"{frame.name} lacks {listing(by)}, so each group stands for all of it")
     return CalibrationPlan(step, parts, frame, warnings)
+
+
+def _check_tightest(step: Step) -> None:
+    exact = not getattr(step.method, "approximates", False)
+    if step.options.bounds == "tightest" and not getattr(step.method, "reaches_tightest", exact):
+        raise SteelyardError(
+            f"{step.method_name} cannot work to the tightest bounds; give two numbers"
+        )
+
+
+def _names_read(step: Step, given: TargetTable | None, goals: Sequence[Goal]) -> set[str]:
+    """Every name, pattern or crossing by which the step may read a column."""
+    options = step.options
+    names = [*options.on, options.respondent, options.q, options.same_within]
+    names += options.bounds if isinstance(options.bounds, tuple) else ()
+    names += [name for _, own in _method_columns(step) for name in own]
+    names += [name for goal in goals for v in goal.variables for name in (v.name, v.per)]
+    names += given.names if given else ()
+    return {name for name in names if isinstance(name, str)}
+
+
+def _narrowed(table: Table, names: Iterable[str]) -> Table:
+    """With cells only in these columns, since a questionnaire has hundreds of others."""
+    if P_ALIVE in table.columns:  # a simulated variable stands for further columns
+        return table
+    parts = (part.strip() for name in table.expand(names) for part in (name, *name.split("*")))
+    kept = [table.columns[name] for name in set(map(table.find, parts)) if name]
+    return attrs.evolve(table, frame=table.frame[kept])
 
 
 def _given(
@@ -93,8 +119,9 @@ def _frame(step: Step, survey: Microdata, context: Context) -> Table | None:
         raise SteelyardError("frame is given, but not on: the variables to take its totals of")
     else:
         refuse_weighted(frame := context.table(options.frame, "frame"))
-    for name, text in survey.recodes.items() if frame else ():
-        assert frame
+    if frame is None:
+        return None
+    for name, text in survey.recodes.items():
         with Faults():  # a recode of the survey's own answers has no place in the frame
             frame = frame if frame.find(name) else derived(frame, {name: text})
     return frame
@@ -103,13 +130,14 @@ def _frame(step: Step, survey: Microdata, context: Context) -> Table | None:
 def _part(
     step: Step,
     survey: Microdata,
+    sample: Table,
     group: Group,
     source: TargetTable | Goal | None,
     warnings: list[str],
     faults: Faults,
 ) -> Part:
     options, method = step.options, step.method
-    sample, weights = survey.table.take(group.rows), survey.weighting.weights
+    weights = survey.weighting.weights
     weights = weights if group.rows is None else weights[group.rows]
     responded = _responded(options, sample)
     own = None if responded is None else np.flatnonzero(responded)
@@ -153,6 +181,11 @@ def _check_method(step: Step, goal: Goal, faults: Faults) -> None:
         faults.append(
             f"the targets have lower or upper limits, which {step.method_name} cannot use; "
             "choose a method that can, or remove those columns"
+        )
+    if goal.errors is not None and "se" not in getattr(step.method, "uses", ()):
+        faults.append(
+            f"the targets have an se, which {step.method_name} cannot use; choose a method that "
+            "can, or remove that column"
         )
 
 
@@ -204,29 +237,29 @@ def _positive(table: Table, column: str) -> Floats:
     return q
 
 
-def _data(step: Step, table: Table, whole: Table) -> dict[str, Auxiliaries]:
-    """The columns that the method's own options name."""
-    data: dict[str, Auxiliaries] = {}
+def _method_columns(step: Step) -> Iterator[tuple[Option, Sequence[str]]]:
+    """The method's own options that name columns, with their names or patterns."""
     for option in options_of(type(step.method)).values():  # type: ignore[arg-type]
-        given = option.reads and getattr(step.method, option.name)
-        if not given:
-            continue
-        names = table.expand([given] if isinstance(given, str) else given)
+        if given := option.reads and getattr(step.method, option.name):
+            yield option, [given] if isinstance(given, str) else given
+
+
+def _data(step: Step, table: Table, whole: Table) -> dict[str, Auxiliaries]:
+    data: dict[str, Auxiliaries] = {}
+    for option, given in _method_columns(step):
+        names = table.expand(given)
         if option.reads == "numbers":
-            data[option.name] = Auxiliaries.of(
-                np.array([table.amounts_of(name) for name in names]).T
+            columns = np.array([table.amounts_of(name) for name in names])
+            data[option.name] = Auxiliaries.of(columns.T)
+            continue
+        # Which are numeric is settled on the whole survey, so that the groups agree.
+        kinds = table.select(step.options.categorical), table.select(step.options.numeric)
+        numeric = table.select(v.name for v in variables_of(whole, names, *kinds) if not v.labels)
+        codes = [name for name in table.select(names) if name not in numeric]
+        for name in [*codes, *numeric]:
+            filled = (
+                table.levels(name).codes >= 0 if name in codes else ~np.isnan(table.numbers(name))
             )
-        else:
-            for name in table.select(names):
-                table.require(
-                    name, table.levels(name).codes >= 0, f"{option.name} may have no blanks"
-                )
-            kinds = table.select(step.options.categorical), table.select(step.options.numeric)
-            numeric = [v.name for v in variables_of(whole, names, *kinds) if v.labels is None]
-            data[option.name] = encode(
-                table,
-                variables_of(
-                    table, names, table.select({*names} - {*numeric}), table.select(numeric)
-                ),
-            )
+            table.require(name, filled, f"{option.name} may have no blanks")
+        data[option.name] = encode(table, variables_of(table, names, codes, numeric))
     return data

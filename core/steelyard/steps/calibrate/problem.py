@@ -60,6 +60,8 @@ class CalibrationProblem:
     """Gives this step's random generator."""
     copies: Floats | None = None
     """In a replicate: each row's weight over its weight in the full sample."""
+    errors: Floats | None = None
+    """If some totals are estimates: their standard errors, as if independent, and 0 elsewhere."""
 
     @property
     def counts(self) -> Floats:
@@ -125,6 +127,7 @@ class CalibrationProblem:
             x=self.x.select(columns),
             totals=self.totals[columns],
             ranges=self.ranges and (self.ranges[0][columns], self.ranges[1][columns]),
+            errors=None if self.errors is None else self.errors[columns],
             variables=[name for name, kept in zip(self.variables, columns, strict=False) if kept],
         )
 

@@ -212,4 +212,5 @@ def _part(target: Target, name: str, place: int) -> Target:
         variable=Variable(name, None, target.variable.per),
         totals=[target.totals[place]],
         ranges=target.ranges and [target.ranges[place]],
+        errors=target.errors and [target.errors[place]],
     )

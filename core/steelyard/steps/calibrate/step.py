@@ -29,6 +29,11 @@ def execute(step: Step, source: Result | Table, context: Context) -> Survey:
     )
     plan = prepare(step, survey, context, faults)
     cautions = _households_apart(plan, survey)
+    if any(part.goal.errors is not None for part in plan.parts):
+        cautions.append(
+            "standard errors leave out the targets' own, so they are too small for outcomes that "
+            "go closely with a target that has an se"
+        )
     weighting, fits = plan.run(survey.weighting, context.streams(step.name))
     warnings += [*plan.warnings, *warnings_of(fits), *cautions]
     weighted = survey.reweighted("calibrated_weight", weighting, warnings, cautions)

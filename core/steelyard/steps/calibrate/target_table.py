@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import attrs
@@ -58,9 +58,8 @@ class TargetTable:
         under: str = "by",
         errors: bool = False,
     ) -> None:
-        """`under` is the option that `by` comes from. With `errors` the table may have `se`."""
-        self.table, self.survey = table, survey
-        self.notes: set[int] = set()  # rows that hold only a remark
+        """`under` is the option that `by` comes from. With `errors`, `se` is left to the caller."""
+        self.table, self.survey, self._keeps_errors = table, survey, not errors
         self._used: dict[str, list[str]] = {}  # the survey's levels, by variable
         given = LongTargets(table)
         self.by = {
@@ -68,8 +67,6 @@ class TargetTable:
             for name in by
             if (found := table.find(name)) and found.casefold() not in _OWN
         }
-        if "se" in given.names and not errors:
-            raise SteelyardError(f"{table.name}: no calibrator can use the column se; remove it")
         for name in given.leave_out(used=["per", "se", *self.by.values()]):
             if survey.find(name) and len(set(given.texts(name))) > 1:
                 raise SteelyardError(
@@ -80,39 +77,53 @@ class TargetTable:
         self._pers = given.texts("per")
         self._values = {key: column.tolist() for key, column in given.amounts.items()}
         self._errors = given.errors() if "se" in given.names else None
-        for row, name in enumerate(self._variables):
-            remark = " " in name and not self._levels[row] and not survey.find(name)
-            if remark and not given.has_amount(row):
-                table.notes.append(f"{table.name}: left out the note {name[:40]!r}")
-                self.notes.add(row)
+        self._idle = set(self._idle_rows(given)) if "" in given.levels else set()
+
+    def _idle_rows(self, given: LongTargets) -> Iterator[int]:
+        """The rows that only head a variable's levels, or hold a remark."""
+        for row, name in enumerate(given.variables):
+            if given.levels[row] or given.has_amount(row):
+                continue
+            if given.variables[row + 1 : row + 2] == [name] and given.levels[row + 1]:
+                yield row
+            elif " " in name and not self.survey.find(name):
+                self.table.notes.append(f"{self.table.name}: left out the note {name[:40]!r}")
+                yield row
+
+    @property
+    def names(self) -> set[str]:
+        """The variables and household columns, as the table spells them."""
+        return {*self._variables, *self._pers}
 
     def targets(self, rows: Sequence[int], blanks: str, faults: Faults) -> list[Target]:
         """The targets in these rows, leaving out those at fault."""
+        rows = [row for row in rows if row not in self._idle] if self._idle else rows
+        spellings = dict.fromkeys([self._variables[row] for row in rows])
+        names = {name: self._column(name, faults) for name in spellings}
         own: dict[tuple[str, str], list[int]] = {}
-        rows = [row for row in rows if row not in self.notes] if self.notes else rows
-        names = {
-            name: self._column(name, faults)
-            for name in dict.fromkeys(self._variables[row] for row in rows)
-        }
         for row in rows:
             if name := names[self._variables[row]]:
                 own.setdefault((name, self._pers[row]), []).append(row)
         targets = []
         for (name, per), places in own.items():
-            columns = {key: [column[row] for row in places] for key, column in self._values.items()}
-            labels = [self._levels[row] for row in places]
             with faults:
-                try:
-                    target = self._target(name, labels, columns, blanks)
-                except ValueError as error:
-                    raise SteelyardError(f"{self.table.name}: {error}") from None
-                if per:
-                    variable = attrs.evolve(
-                        target.variable, per="*".join(self.survey.crossing(per))
-                    )
-                    target = attrs.evolve(target, variable=variable)
-                targets.append(target)
+                targets.append(self._complete_target(name, per, places, blanks))
         return targets
+
+    def _complete_target(self, name: str, per: str, rows: list[int], blanks: str) -> Target:
+        columns = {key: [column[row] for row in rows] for key, column in self._values.items()}
+        labels = [self._levels[row] for row in rows]
+        try:
+            target = self._target(name, labels, columns, blanks)
+            if self._errors is not None and self._keeps_errors and self._errors[rows].any():
+                errors = {self._levels[row]: self._errors[row] for row in rows}
+                target = _with_errors(target, errors)
+        except ValueError as error:
+            raise SteelyardError(f"{self.table.name}: {error}") from None
+        if not per:
+            return target
+        variable = attrs.evolve(target.variable, per="*".join(self.survey.crossing(per)))
+        return attrs.evolve(target, variable=variable)
 
     def labels(self, name: str) -> list[str]:
         """Each row's label in a column of `by`; empty ones if the table lacks it."""
@@ -200,6 +211,16 @@ def _plain(name: str, labels: list[str], amount: str, values: list[float]) -> Ta
     if amount != "total":
         raise ValueError(f"{name} has no level, so it is numeric and needs a total, not a {amount}")
     return Target(Variable(name, None), [totals[""]])
+
+
+def _with_errors(target: Target, errors: dict[str, float]) -> Target:
+    found = [errors.get(label, 0) for label in target.variable.labels or [""]]
+    if target.ranges or not all(found) or not all(target.totals):
+        raise ValueError(
+            f"{target.variable.name} has an se, so every level needs one, and a target that is "
+            "neither zero, a range nor for blanks"
+        )
+    return attrs.evolve(target, errors=np.abs(np.divide(found, target.totals)).tolist())
 
 
 def _ranged(

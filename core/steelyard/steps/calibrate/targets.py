@@ -27,18 +27,15 @@ class Target:
     floats: bool = False  # shares of the design weights' sum, which is itself an estimate
     free: bool = False  # shares of households, whose number is not known; totals are of rows
     estimated: bool = False  # the last level keeps its share of the design weights
+    errors: list[float] | None = None  # each total's standard error, as a share of that total
 
     @classmethod
     def stored(cls, fields: dict[str, Any]) -> "Target":
         """From `attrs.asdict`, as `report.json` has it."""
         ranges = fields["ranges"] and [(float(low), float(high)) for low, high in fields["ranges"]]
-        return cls(
-            Variable(**fields["variable"]),
-            fields["totals"],
-            None,
-            ranges,
-            *(fields[key] for key in ("floats", "free", "estimated")),
-        )
+        flags = {key: fields[key] for key in ("floats", "free", "estimated")}
+        variable = Variable(**fields["variable"])
+        return cls(variable, fields["totals"], ranges=ranges, errors=fields.get("errors"), **flags)
 
 
 @attrs.frozen(slots=False, eq=False)
@@ -63,6 +60,21 @@ class Goal:
         pairs = [p for t in self.targets for p in t.ranges or zip(t.totals, t.totals, strict=True)]
         low, high = frozen(np.array(pairs).T)
         return low, high
+
+    @cached_property
+    def errors(self) -> Floats | None:
+        """Relative standard errors that may be taken as independent, with 0 for a sure total.
+
+        A margin's shares vary together, as a sample's do. Independent errors that are larger by
+        the root of 1 - share come to the same, once the margin's sum is held.
+        """
+        if not any(target.errors for target in self.targets):
+            return None
+        found = [np.array(target.errors or [0.0] * len(target.totals)) for target in self.targets]
+        for own, target in zip(found, self.targets, strict=True):
+            if target.errors and len(own) > 1:
+                own /= np.sqrt(1 - np.divide(target.totals, sum(target.totals)))
+        return np.concatenate(found)
 
     @cached_property
     def floating(self) -> Flags | None:
@@ -160,7 +172,9 @@ def reconcile(
             else:
                 warnings.append(f"{gap}; those for {name} were scaled to agree")
         totals = [total * (size / found) for total in target.totals]
-        mended.append(Target(target.variable, totals, floats=first is None, free=free))
+        mended.append(
+            Target(target.variable, totals, floats=first is None, free=free, errors=target.errors)
+        )
     return mended
 
 

@@ -6,6 +6,7 @@ from functools import cached_property
 import attrs
 import numpy as np
 
+from steelyard.activity import working
 from steelyard.errors import SteelyardError
 from steelyard.interfaces import call
 from steelyard.numerics import Flags, Floats, frozen
@@ -25,7 +26,8 @@ class _UnmetError(SteelyardError):
 
     @cached_property
     def args(self) -> tuple[str]:  # type: ignore[override]
-        return (self._explain(),)
+        with working("Finding out why the targets cannot be met"):
+            return (self._explain(),)
 
     def __str__(self) -> str:
         return self.args[0]
