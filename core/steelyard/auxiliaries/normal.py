@@ -1,10 +1,12 @@
 """Solving X' diag(w) X b = r when the columns of X may repeat each other."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from steelyard.auxiliaries.matrix import Auxiliaries
 from steelyard.errors import SteelyardError
-from steelyard.numerics import Flags, Floats
+from steelyard.numerics import Flags, Floats, Integers, spans
 
 MOST_COLUMNS = 20_000
 _REDUNDANT = 1e-11  # a column with less than this share of its square left over repeats the others
@@ -98,12 +100,41 @@ class NormalEquations:
 
     def whiten(self, rows: Floats) -> Floats:
         """Rows of X in coordinates where the normal matrix is the identity."""
-        kept = self._reduced(rows)
-        if len(self._kept):
-            kept = self._lapack.dtrtrs(self._factor, kept.T, trans=1)[0].T
+        kept = self._whitened(self._reduced(rows))
         if self._large is None:
             return kept
         return np.hstack([rows[:, self._large] * np.sqrt(self._inverse), kept])
+
+    def whiten_clusters(self, members: Integers) -> Iterator[tuple[Integers, Floats]]:
+        """Batches of these equal clusters of rows, each with its whitened rows of X.
+
+        Only products of rows within one cluster are right, which spares a large margin's columns.
+        """
+        x, size = self._x, members.shape[1]
+        local = self._large is not None and size < len(self._inverse)
+        for part in spans(len(members), size * (len(self._rest) + size if local else x.shape[1])):
+            rows = members[part]
+            own = x.take(rows.ravel())
+            white = self._whiten_locally(own, size) if local else self.whiten(own.dense())
+            yield rows, white.reshape(*rows.shape, -1)
+
+    def _whiten_locally(self, x: Auxiliaries, size: int) -> Floats:
+        """A cluster's rows need only a column each to show which of them share a level."""
+        numbers = np.zeros(x.shape[1])
+        numbers[self._large] = np.arange(len(self._inverse))
+        levels = x.dot(numbers).astype(int)
+        same = levels[:, None] == levels.reshape(-1, size).repeat(size, axis=0)
+        local = same * np.sqrt(self._inverse[levels] / same.sum(axis=1))[:, None]
+        rest = x.select(np.isin(np.arange(x.shape[1]), self._rest)).dense()
+        if self._centre is not None:
+            rest[:, -len(self._centre) :] -= self._centre
+        kept = rest[:, np.searchsorted(self._rest, self._kept)] - self._across[levels]
+        return np.hstack([local, self._whitened(kept * self._scale)])
+
+    def _whitened(self, reduced: Floats) -> Floats:
+        if not len(self._kept):
+            return reduced
+        return self._lapack.dtrtrs(self._factor, reduced.T, trans=1)[0].T
 
 
 class InstrumentEquations:

@@ -9,7 +9,7 @@ import numpy as np
 
 from steelyard.auxiliaries.matrix import Auxiliaries
 from steelyard.auxiliaries.normal import InstrumentEquations, NormalEquations
-from steelyard.numerics import Flags, Floats, Integers, spans
+from steelyard.numerics import Flags, Floats, Integers
 from steelyard.numerics.sharing import cached_property
 
 _UNIDENTIFIED = 1e-7  # a leverage this near 1 means that nothing else informs some coefficient
@@ -78,7 +78,7 @@ class LeftOut:
 
 def _left_out(regression: Regression, clusters: Integers, nearest: float) -> LeftOut:
     """(I - H)⁻¹ e within each cluster, from the singular vectors of its whitened rows."""
-    x, normal, root = regression.x, regression.normal, np.sqrt(regression.weights)
+    normal, root = regression.normal, np.sqrt(regression.weights)
     assert isinstance(normal, NormalEquations)
     leverage, alone = np.zeros(len(root)), np.zeros(len(root), dtype=bool)
     sizes = np.bincount(clusters)[clusters]
@@ -86,8 +86,7 @@ def _left_out(regression: Regression, clusters: Integers, nearest: float) -> Lef
     batches = []
     for size in np.unique(sizes):
         members = order[sizes[order] == size].reshape(-1, size)
-        for rows in (members[part] for part in spans(len(members), size * x.shape[1])):
-            white = normal.whiten(x.take(rows.ravel()).dense()).reshape(*rows.shape, -1)
+        for rows, white in normal.whiten_clusters(members):
             white *= root[rows, None]
             if size == 1:
                 vectors, shares = np.ones((len(rows), 1, 1)), np.einsum("cmr,cmr->cm", white, white)

@@ -12,6 +12,8 @@ from steelyard_plugins.calibrators.classical import LIMITS
 from steelyard_plugins.calibrators.priors import DISTANCES
 from steelyard_plugins.calibrators.spectrum import Partial, exact_columns, path_table
 
+_MANY_LEVELS = 500  # then a few solutions cost less than one eigendecomposition
+
 
 @attrs.frozen(kw_only=True)
 class Ridge:
@@ -154,5 +156,13 @@ class _Path:
 
     def table(self, chosen: float) -> object:
         penalties = chosen * np.logspace(3, -3, 13)
-        path = zip(penalties, self.weights(penalties), strict=True)
-        return path_table(self.problem, self.exact, "penalty", path)
+        many = self.problem.x.levels > _MANY_LEVELS
+        weights = map(self._solved, penalties) if many else self.weights(penalties)
+        return path_table(self.problem, self.exact, "penalty", zip(penalties, weights, strict=True))
+
+    def _solved(self, penalty: float) -> sy.Floats:
+        problem, penalties = self.problem, np.zeros(len(self.exact))
+        penalties[~self.exact] = penalty * self.units
+        fit = attrs.evolve(problem.residuals, penalty=penalties)
+        pull = problem.x.dot(fit.normal.solve(problem.totals - problem.design_totals))
+        return problem.weights + fit.weights * pull

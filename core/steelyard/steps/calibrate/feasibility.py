@@ -54,24 +54,23 @@ def blocked(problem: CalibrationProblem) -> bool:
 
 def nearest(problem_at: Callable[[float], CalibrationProblem], precision: float) -> float:
     """The least t, within a relative precision, whose problem has a solution. That at 1 must."""
-    start = None
+    start, solved = None, 1.0
 
     def solvable(t: float) -> bool:
-        nonlocal start
-        if verdict := decide(problem_at(t), start):
-            start = verdict.coefficients
-        return bool(verdict)
+        nonlocal start, solved
+        if t < solved and not blocked(own := problem_at(t)) and (verdict := decide(own, start)):
+            start, solved = verdict.coefficients, t
+        return t >= solved
 
-    if not blocked(problem_at(0)):
-        return _bisected(solvable, 0, precision)
-    # Often a single level is all that stands in the way, and then one solution settles it.
-    least = _bisected(lambda t: not blocked(problem_at(t)), 0, precision / 16)
-    hoped = min(least * (1 + precision / 8), 1)
-    return hoped if solvable(hoped) else _bisected(solvable, hoped, precision)
+    # Often a single level is all that is in the way, and then one solution answers every trial.
+    if blocked(problem_at(0)):
+        solvable(_bisected(lambda t: not blocked(problem_at(t)), precision))
+    return _bisected(solvable, precision)
 
 
-def _bisected(works: Callable[[float], bool], bad: float, precision: float) -> float:
-    good = 1.0
+def _bisected(works: Callable[[float], bool], precision: float) -> float:
+    """Results folders restore only while `tightest` tries these same values of t."""
+    bad, good = 0.0, 1.0
     while good - bad > precision * good and good > 1e-9:
         middle = (bad + good) / 2
         bad, good = (bad, middle) if works(middle) else (middle, good)

@@ -22,6 +22,7 @@ MOST_GROUPS = 20_000
 class Group:
     labels: dict[str, str]
     rows: Integers | None  # in the survey; None for all
+    sample: Table  # those rows
     target_rows: Sequence[int]
     frame: Table | None
 
@@ -43,7 +44,7 @@ def groups_of(
     """Rows that cannot be weighted belong to no group."""
     rows = None if weighable is None else np.flatnonzero(weighable)
     if not by:
-        return [Group({}, rows, range(len(given.table) if given else 0), frame)]
+        return [Group({}, rows, table.take(rows), range(len(given.table) if given else 0), frame)]
     table, faults = table.take(rows), Faults()
     parts = [table.groups([name], "group") for name in by]
     crossed, codes = cross(parts)
@@ -56,10 +57,9 @@ def groups_of(
     labels = [dict(zip(by, own, strict=True)) for own in zip(*columns, strict=True)]
     targets = _target_rows(given, table.take(firsts), faults) if given else [()] * len(labels)
     frames = _frames(frame, by, crossed.labels, faults)
-    groups = [
-        Group(names, own if rows is None else rows[own], target_rows, part)
-        for names, own, target_rows, part in zip(labels, members, targets, frames, strict=True)
-    ]
+    places = members if rows is None else [rows[own] for own in members]
+    fields = zip(labels, places, _split(table, members), targets, frames, strict=True)
+    groups = list(itertools.starmap(Group, fields))
     for group in groups:
         if given and not group.target_rows:
             faults.append(f"{given.table.name} has no targets for {group}; add them")
@@ -73,6 +73,13 @@ def _members(codes: Integers, count: int) -> Sequence[Integers]:
     """The rows of each code from 0, in their order."""
     ends = np.bincount(codes + 1, minlength=count + 1).cumsum()
     return np.split(np.argsort(codes, kind="stable"), ends[:-1])[1:]
+
+
+def _split(table: Table, members: Sequence[Integers]) -> list[Table]:
+    """By one sort and many slices, since each `take` from a file's text passes over all of it."""
+    frame = table.frame.take(np.concatenate(members))
+    edges = itertools.pairwise(itertools.accumulate(map(len, members), initial=0))
+    return [attrs.evolve(table, frame=frame.iloc[start:end]) for start, end in edges]
 
 
 def _target_rows(given: TargetTable, groups: Table, faults: Faults) -> list[Sequence[int]]:
@@ -104,7 +111,7 @@ def _target_rows(given: TargetTable, groups: Table, faults: Faults) -> list[Sequ
 
 def _frames(
     frame: Table | None, by: list[str], labels: list[str], faults: Faults
-) -> list[Table | None]:
+) -> Sequence[Table | None]:
     """Each group's rows of the frame, or all of it if it lacks a column of `by`."""
     if frame is None or not all(map(frame.find, by)):
         return [frame] * len(labels)
@@ -115,7 +122,7 @@ def _frames(
             f"the survey has no rows in the group of {frame.rows(codes < 0)} of {frame.name}; "
             "merge groups"
         )
-    return [frame.take(own) for own in _members(codes, len(labels))]
+    return _split(frame, _members(codes, len(labels)))
 
 
 def by_group(notes: Iterable[tuple[dict[str, str], Sequence[str]]]) -> list[str]:

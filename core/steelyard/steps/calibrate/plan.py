@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import attrs
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from steelyard.activity import progress
 from steelyard.design.weighting import Adjustment, Linearization, Weighting
 from steelyard.errors import Faults, SteelyardError
-from steelyard.numerics import Flags, Floats, Integers, frozen
+from steelyard.numerics import Flags, Floats, frozen
 from steelyard.steps.calibrate.fit import Fit
 from steelyard.steps.calibrate.groups import named
 from steelyard.steps.calibrate.part import Part, Random
@@ -101,13 +101,15 @@ def _joined(fits: Sequence[Fit], links: Sequence[Linearization | None]) -> Linea
     if len(found) < len(links) or fits[0].part.places is None:
         return links[0] if len(found) == len(links) else None
 
+    places: list[Any] = [fit.part.places for fit in fits]
+    rows, starts = np.concatenate(places), np.cumsum([0, *map(len, places)])[:-1]
+
     def together(functions: Sequence[Callable[[Floats], Floats]]) -> Callable[[Floats], Floats]:
         def apply(values: Floats) -> Floats:
             out = np.zeros(values.shape)
-            for fit, function in zip(fits, functions, strict=True):
-                places: Integers = fit.part.places  # type: ignore[assignment]
-                if (own := values.take(places, axis=1)).any():
-                    out[:, places] = function(own)
+            touched = np.logical_or.reduceat((values != 0).any(axis=0)[rows], starts)
+            for g in np.flatnonzero(touched).tolist():  # a domain often lies in one group of many
+                out[:, places[g]] = functions[g](values.take(places[g], axis=1))
             return out
 
         return apply

@@ -63,7 +63,7 @@ def prepare(step: Step, survey: Microdata, context: Context, faults: Faults) -> 
             found, own = Faults(), list[str]()
             with found:
                 source = settled[g] if settled else given
-                parts.append(_part(step, survey, table.take(group.rows), group, source, own, found))
+                parts.append(_part(step, survey, group, source, own, found))
             faults += [f"for {group}: {fault}" if by else fault for fault in found]
             notes.append((group.labels, own))
     faults.refuse()
@@ -130,14 +130,13 @@ def _frame(step: Step, survey: Microdata, context: Context) -> Table | None:
 def _part(
     step: Step,
     survey: Microdata,
-    sample: Table,
     group: Group,
     source: TargetTable | Goal | None,
     warnings: list[str],
     faults: Faults,
 ) -> Part:
     options, method = step.options, step.method
-    weights = survey.weighting.weights
+    sample, weights = group.sample, survey.weighting.weights
     weights = weights if group.rows is None else weights[group.rows]
     responded = _responded(options, sample)
     own = None if responded is None else np.flatnonzero(responded)
