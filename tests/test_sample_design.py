@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given, strategies as st
+from scipy.optimize import linprog
 
 import steelyard as sy
 from conftest import SHARED, needs_shared
@@ -198,3 +199,24 @@ def test_errors_are_not_too_small_after_avoid_or_with_one_row_a_cluster(earlier,
         ).data.itertuples()
         covered.append(row.lower < frame.y.sum() < row.upper)
     assert np.mean(covered) > 0.92
+
+
+def test_a_stratum_that_will_have_no_standard_error_is_named_before_fieldwork():
+    frame = pd.DataFrame({"region": ["a"] * 4 + ["b"] * 4, "size": [50, 1, 2, 3, 4, 4, 5, 5]})
+    drawn = sy.sample(frame, method="pps", n=4, strata="region", size="size", allocation="equal")
+    assert ["only one is left to chance in stratum 'a'," in w for w in drawn.warnings] == [True]
+
+
+def test_many_strata_need_no_more_units_than_the_linear_relaxation():
+    rng = np.random.default_rng(0)
+    lower, upper, spreads = np.full(3000, 2), np.full(3000, 500), rng.lognormal(0, 1, (2, 3000))
+    spreads *= 12 / spreads.sum(axis=1, keepdims=True)
+    found = smallest(spreads, lower, upper)
+    assert (spreads @ (1 / found) <= 1 + 1e-6).all()
+    strata, before = np.repeat(np.arange(3000), 6), (np.maximum(found - 3, 2)[:, None] + range(6))
+    gains, needed = (
+        spreads[:, strata] / (before * (before + 1)).ravel(),
+        spreads @ (1 / before[:, 0]) - 1,
+    )
+    relaxed = linprog(np.ones(len(strata)), -gains * 1e5, -needed * 1e5, bounds=(0, 1))
+    assert found.sum() == before[:, 0].sum() + np.ceil(relaxed.fun)

@@ -20,9 +20,12 @@ class DesignStage:
     fractions: Floats  # each unit's chance within its group; 0 if drawn with replacement
     reach: Floats  # each group's own chance, which is the weight of its variance
     name: Callable[[int], str]  # a group in the user's words
-    single: str = "refuse"  # what to do about a group with one unit
     independent: bool = False  # units are drawn apart, so that their number is random
     partners: Integers | None = None  # for each unit a like one, from which variance is judged
+    single: str = "refuse"  # what to do about a group with one unit
+
+    def named(self, groups: Integers) -> str:
+        return listing([self.name(group) for group in groups[:5]], 5, len(groups))
 
     @cached_property
     def counts(self) -> Integers:
@@ -38,19 +41,17 @@ class DesignStage:
     @cached_property
     def shares(self) -> Floats:
         """Each unit's part in the variance: its group's reach, times 1 less its own chance."""
-        reach = self.reach
-        if len(alone := self.lonely):
-            if self.single == "refuse" or (len(alone) == len(reach) and self.single == "average"):
-                names = listing([self.name(g) for g in alone[:5]], 5, len(alone))
+        reach, lonely = self.reach, self.lonely
+        if len(lonely):
+            others = len(reach) - len(lonely)
+            if self.single == "refuse" or (self.single == "average" and not others):
                 raise SteelyardError(
-                    f"only one unit was drawn in {names}, so no standard error can be given; merge "
-                    'such a stratum with a similar one, or set single_psu to "adjust", '
-                    '"certainty" or, if other strata have two units, "average"'
+                    f"only one unit was drawn in {self.named(lonely)}, so no standard error can be "
+                    "given; merge such a stratum with a similar one, or set single_psu to "
+                    '"adjust", "certainty" or, if other strata have two units, "average"'
                 )
-            reach = reach * (
-                len(reach) / (len(reach) - len(alone)) if self.single == "average" else 1
-            )
-            reach[alone] = 0
+            reach = reach * (len(reach) / others if self.single == "average" else 1)
+            reach[lonely] = 0
         return reach.take(self.groups) * (1 - self.fractions)
 
     @cached_property

@@ -8,7 +8,7 @@ import numpy as np
 
 from steelyard.design.design import Design, DesignStage
 from steelyard.design.options import VarianceOptions
-from steelyard.errors import SteelyardError, listing
+from steelyard.errors import SteelyardError
 from steelyard.numerics import Floats, Integers, frozen
 
 Streams = Callable[[int], np.random.Generator]
@@ -164,8 +164,7 @@ def _half_samples(design: Design, count: int | None, fay: float) -> Replicates:
     if len(odd := groups[stage.counts[groups] != 2]):
         raise SteelyardError(
             "brr needs two first-stage units in every stratum, but there are more in "
-            f"{listing([stage.name(g) for g in odd[:5]], 5, len(odd))}; use the jackknife or the "
-            "bootstrap"
+            f"{stage.named(odd)}; use the jackknife or the bootstrap"
         )
     if any(len(_varied(later)) for later in design.stages[1:]):
         raise SteelyardError(

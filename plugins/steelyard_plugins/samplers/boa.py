@@ -113,7 +113,8 @@ class Optimizer:
             width = sum(part.shape[1] for part in parts) + counts.shape[1]
             if len(rest) * width**2 < _DEAL_WORK:
                 parts.append(counts.toarray())
-        totals = np.hstack(parts)
+        totals = np.ascontiguousarray(np.hstack(parts))
+        totals.setflags(write=False)  # like a stage's own, so that cube is compiled only once
         columns = np.arange(totals.shape[1])
         copies[cube.balanced(rest, stage.probabilities, stage, totals, columns, rng)] += 1
         units = rng.permutation(stage.open[copies[stage.open] > 0])

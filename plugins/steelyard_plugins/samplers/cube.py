@@ -51,7 +51,7 @@ def balanced(
     units = stage.open[chances[stage.open] > 0]
     found = chances.copy()
     if len(units):
-        means, scales, oddness = _moments(totals, divisors, chances, units, columns)
+        means, scales, oddness = _moments(totals, divisors, found, units, columns)
         # The units left over at the end are mostly late ones, so the most ordinary come last.
         key = (2 * stage.groups[units]).astype(np.min_scalar_type(2 * len(stage.sample_sizes)))
         key += oddness <= np.quantile(oddness[:: 1 + len(units) // 2000], 0.25)
@@ -85,12 +85,11 @@ def _moments(
         for j, column in enumerate(columns):
             means[j] += chances[unit] * totals[unit, column] * weight
             squares[j] += chances[unit] * (totals[unit, column] * weight) ** 2
-    means /= mass
-    variances = squares / mass - means**2
-    scales, oddness = (
-        np.where(variances > 1e-10 * means**2, variances**-0.5, 0.0),
-        np.zeros(len(units)),
-    )
+    scales, oddness = np.zeros(len(columns)), np.zeros(len(units))
+    for j in range(len(columns)):
+        means[j] /= mass
+        variance = squares[j] / mass - means[j] ** 2
+        scales[j] = variance**-0.5 if variance > 1e-10 * means[j] ** 2 else 0.0
     for i, unit in enumerate(units):
         weight = 1 / divisors[unit]
         for j, column in enumerate(columns):

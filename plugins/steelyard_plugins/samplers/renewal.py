@@ -101,35 +101,33 @@ def _ratio(above: sy.Floats, below: sy.Floats) -> sy.Floats:
     return np.divide(above, below, out=np.zeros(len(above)), where=below > 0)
 
 
-@sy.kernel
 def redealt(
     hands: sy.Integers, groups: sy.Integers, old: sy.Flags, rng: np.random.Generator
 ) -> None:
     """Rearrange a deck in place so that its units are, as far as may be, where they were."""
-    deck = len(hands)
     owed = np.bincount(hands.ravel())
-    for first in np.unique(np.searchsorted(groups, groups)):
-        size = np.searchsorted(groups, groups[first], "right") - first
-        units = rng.permutation(np.unique(hands[:, first : first + size].copy()))
-        own, filled = np.full((deck, size), -1), np.zeros(deck, dtype=np.int64)
-        for unit in units:
-            for hand in rng.permutation(deck):
-                if owed[unit] and old[hand, unit] and filled[hand] < size:
-                    own[hand, filled[hand]] = unit
-                    filled[hand] += 1
-                    owed[unit] -= 1
-        for unit in units:
-            for _ in range(owed[unit]):
-                hand = -1
-                for other in rng.permutation(deck):
-                    if unit not in own[other] and (hand < 0 or filled[other] < filled[hand]):
-                        hand = other
-                place, free = filled[hand], hand
-                if place == size:  # every hand with room has it, so this one passes a unit on
-                    place, free = 0, filled.argmin()
-                    while own[hand, place] in own[free]:
-                        place += 1
-                    own[free, filled[free]] = own[hand, place]
-                own[hand, place] = unit
-                filled[free] += 1
-        hands[:, first : first + size] = own
+    for part in np.hsplit(hands, np.flatnonzero(np.diff(groups)) + 1):
+        deck, size = part.shape
+        units, own = rng.permutation(np.unique(part)), [list[int]() for _ in range(deck)]
+        turns = rng.permuted(np.tile(np.arange(deck), (len(units), 1)), axis=1)
+        places, turn = np.nonzero(old[turns, units[:, None]])
+        for unit, hand in zip(units[places].tolist(), turns[places, turn].tolist(), strict=True):
+            if owed[unit] and len(own[hand]) < size:
+                own[hand].append(unit)
+                owed[unit] -= 1
+        for unit in units.repeat(owed[units]).tolist():
+            _give(unit, own, size, rng)
+        part[:] = own
+
+
+def _give(unit: int, hands: list[list[int]], size: int, rng: np.random.Generator) -> None:
+    """Put a copy in the emptiest hand that has none."""
+    by_room = sorted((hands[k] for k in rng.permutation(len(hands)).tolist()), key=len)
+    hand = next(hand for hand in by_room if unit not in hand)
+    if len(hand) < size:
+        hand.append(unit)
+        return
+    free = min(hands, key=len)  # every hand with room has it, so the full one passes a unit on
+    place = next(k for k, other in enumerate(hand) if other not in free)
+    free.append(hand[place])
+    hand[place] = unit

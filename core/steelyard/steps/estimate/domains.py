@@ -1,6 +1,7 @@
 """The domains to estimate in, from `by`, `where`, `difference` and `per`."""
 
 import itertools
+from collections.abc import Sequence
 
 import attrs
 import numpy as np
@@ -33,16 +34,8 @@ def domains_of(
 ) -> tuple[Domains, list[dict[str, str]]]:
     """The domains, and the labels of each and then of each pair. The first is the whole."""
     inside = weighted if options.where is None else weighted & selected(table, options.where)
-    entries = [(), *map(table.crossing, table.expand(options.by))]
     compared = options.difference and table.column(options.difference)
-    if compared:
-        entries += [(*names, compared) for names in entries if compared not in names]
-    distinct: dict[frozenset[str], tuple[str, ...]] = {}
-    entries = [
-        distinct.setdefault(frozenset(names), names)
-        for names in entries
-        if frozenset(names) not in distinct
-    ]
+    entries = _entries(table, options.by, compared)
     codes = np.empty((len(entries), len(table)), dtype=np.int32)
     codes[0] = np.where(inside, 0, -1)
     tables, labels, pairs = [0], [dict[str, str]()], []
@@ -71,14 +64,22 @@ def domains_of(
         for a, b in pairs
         if compared
     ]
-    shares = (
-        np.empty((0, 0))
-        if options.per is None
-        else _shares(table.ids(options.per, "household"), codes)
-    )
-    return Domains(
-        codes, np.array(tables), shares, np.array(pairs, dtype=int).reshape(-1, 2).T
-    ), labels
+    shares = np.empty((0, 0))
+    if options.per is not None:
+        shares = _shares(table.ids(options.per, "household"), codes)
+    sides = np.array(pairs, dtype=int).reshape(-1, 2).T
+    return Domains(codes, np.array(tables), shares, sides), labels
+
+
+def _entries(table: Table, by: Sequence[str], compared: str | None) -> list[tuple[str, ...]]:
+    """Each table's columns, once in whatever order they were named. The first has none."""
+    entries = [(), *map(table.crossing, table.expand(by))]
+    if compared:
+        entries += [(*names, compared) for names in entries if compared not in names]
+    distinct: dict[frozenset[str], tuple[str, ...]] = {}
+    for names in entries:
+        distinct.setdefault(frozenset(names), names)
+    return list(distinct.values())
 
 
 def _less(*labels: str) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import attrs
@@ -86,6 +87,7 @@ class _Measures:
     table: Table
     options: EstimateOptions
     weighted: Flags
+    vanishing: bool  # whether some rows of a simulated frame may not exist
     columns: dict[tuple[str, bool], Floats] = attrs.Factory(dict)  # by name, and whether as codes
     labels: list[tuple[str, str, str | None]] = attrs.Factory(list)
     specs: list[tuple[int, int, int]] = attrs.Factory(list)
@@ -115,7 +117,7 @@ class _Measures:
             self.points.append(point)
 
     def _is_conditional(self, name: str) -> bool:
-        return is_probability(self.table, name) and may_vanish(self.table)
+        return self.vanishing and is_probability(self.table, name)
 
     def _counted(self, name: str) -> int:
         """As `_place`, but a simulated probability counts only as far as its household exists."""
@@ -162,7 +164,7 @@ class _Measures:
 
 def prepare(step: Step, survey: Microdata, faults: Faults) -> EstimatePlan:
     options, table, weighted = step.options, survey.table, survey.weighting.included
-    measures, warnings = _Measures(table, options, weighted), list[str]()
+    measures, warnings = _Measures(table, options, weighted, may_vanish(table)), list[str]()
     for statistic in _STATISTICS:
         for name in table.expand(getattr(options, statistic)):
             with faults:
@@ -170,33 +172,33 @@ def prepare(step: Step, survey: Microdata, faults: Faults) -> EstimatePlan:
     with faults:
         domains, labels = domains_of(table, options, weighted, warnings)
     faults.refuse()
-    used = (
-        [*(name for name, _ in measures.columns), *table.select(options.by)]
-        if is_simulated(table)
-        else []
-    )
-    if likeliest := [name for name in dict.fromkeys(used) if is_likeliest(table, name)]:
-        warnings.append(
-            f"{listing(likeliest)} holds simulated likeliest values, which overstate the commonest "
-            f"levels; put the survey's answers there, or estimate the mean of p_{likeliest[0]}_*"
-        )
-    if measures.living:
-        warnings.append(
-            f"in {listing(list(dict.fromkeys(measures.living)))}, each row counts by its chance of "
-            "existing, so totals and means are those of the households that have not vanished"
-        )
+    if is_simulated(table):
+        warnings += _of_simulated(measures)
     if len(measures.labels) * len(labels) > MOST_ESTIMATES:
         raise SteelyardError(
             f"{len(measures.labels):,} statistics in {len(labels):,} domains are more than the "
             f"limit of {MOST_ESTIMATES:,} estimates; is an id or an amount listed under by or "
             "proportion?"
         )
-    values, points = (
-        np.array(list(measures.columns.values())),
-        np.array(measures.points, dtype=float),
-    )
-    outcomes = Outcomes(values, np.array(measures.specs), points, domains)
+    values, specs = np.array(list(measures.columns.values())), np.array(measures.specs)
+    outcomes = Outcomes(values, specs, np.array(measures.points, dtype=float), domains)
     return EstimatePlan(options, outcomes, measures.labels, labels, warnings)
+
+
+def _of_simulated(measures: _Measures) -> Iterator[str]:
+    """Warnings about the columns of a simulated frame."""
+    table = measures.table
+    used = [*(name for name, _ in measures.columns), *table.select(measures.options.by)]
+    if likeliest := [name for name in dict.fromkeys(used) if is_likeliest(table, name)]:
+        yield (
+            f"{listing(likeliest)} holds simulated likeliest values, which overstate the commonest "
+            f"levels; put the survey's answers there, or estimate the mean of p_{likeliest[0]}_*"
+        )
+    if measures.living:
+        yield (
+            f"in {listing(list(dict.fromkeys(measures.living)))}, each row counts by its chance of "
+            "existing, so totals and means are those of the households that have not vanished"
+        )
 
 
 def _ratio_columns(name: str, table: Table) -> tuple[str, str]:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from steelyard.design.balance import Balance
 from steelyard.design.design import Design, DesignStage
-from steelyard.numerics import Floats, frozen
+from steelyard.numerics import Floats, Integers, frozen
 from steelyard.numerics.sharing import cached_property
 from steelyard.steps.sample.units import stratum_name
 
@@ -57,44 +57,47 @@ class Drawn:
         return Design(self.weights, partial(self._stages, cluster), None, balance, earlier)
 
     def _stages(self, cluster: Callable[[int, int], str]) -> tuple[DesignStage, ...]:
-        columns, stages = self.columns, []
-        parents, reach = columns["stratum"], np.ones(len(self.strata))
+        parents, reach, stages = self.columns["stratum"], np.ones(len(self.strata)), []
         name: Callable[[int], str] = partial(stratum_name, self.strata)
-        chances = [columns[f"chance_{k}"] for k in range(len(self.rules))]
-        chances[-1] = chances[-1] * columns.get("left", 1.0)
         for k, rule in enumerate(self.rules):
-            offset = columns["area"] << 40 if "area" in columns else 0
-            ids, groups, fractions = columns[f"unit_{k}"] + offset, parents, chances[k]
+            ids, groups = self._numbers(f"unit_{k}"), parents
             if not np.count_nonzero(ids[1:] <= ids[:-1]):
                 firsts = units = np.arange(len(ids))
             else:
                 ids, firsts, units = np.unique(ids, return_index=True, return_inverse=True)
-                groups, fractions = groups[firsts], fractions[firsts]
-            if "left" in columns:  # which may differ among a cluster's rows
-                fractions = np.bincount(units, chances[k]) / np.bincount(units)
-            if k + 1 < len(self.rules) and rule != "poisson":
-                # One unit shows no variance within its parent. Between parents taken as drawn
-                # with replacement, the variance includes it.
-                inner = np.unique(columns[f"unit_{k + 1}"] + offset, return_index=True)[1]
-                alone = np.bincount(units[inner], chances[k + 1][inner] < 1) == 1
-                fractions = np.where(alone & (fractions < 1), 0, fractions)
-            partners = None
-            if f"partner_{k}" in columns:
-                partners = np.searchsorted(ids, (columns[f"partner_{k}"] + offset)[firsts])
-            stages.append(
-                DesignStage(
-                    units,
-                    groups,
-                    fractions,
-                    reach,
-                    name,
-                    independent=rule == "poisson",
-                    partners=partners,
-                )
-            )
+                groups = groups[firsts]
+            fractions, partners = self._fractions(k, units, firsts), None
+            if f"partner_{k}" in self.columns:
+                partners = np.searchsorted(ids, self._numbers(f"partner_{k}")[firsts])
+            independent = rule == "poisson"
+            stages.append(DesignStage(units, groups, fractions, reach, name, independent, partners))
             parents, reach = units, reach.take(groups) * fractions
             name = partial(lambda k, firsts, unit: cluster(k, firsts[unit]), k, firsts)
         return tuple(stages)
+
+    def _numbers(self, name: str) -> Integers:
+        """A column of units, which are numbered within areas, as numbers for the whole sample."""
+        own = self.columns[name]
+        return own + (self.columns["area"] << 40) if "area" in self.columns else own
+
+    def _chances(self, k: int) -> Floats:
+        own = self.columns[f"chance_{k}"]
+        avoiding = k == len(self.rules) - 1 and "left" in self.columns
+        return own * self.columns["left"] if avoiding else own
+
+    def _fractions(self, k: int, units: Integers, firsts: Integers) -> Floats:
+        """Each unit's chance, or 0 where it must count as drawn with replacement."""
+        if "left" in self.columns:  # which may differ among a cluster's rows
+            fractions = np.bincount(units, self._chances(k)) / np.bincount(units)
+        else:
+            fractions = self._chances(k).take(firsts)
+        if k == len(self.rules) - 1 or self.rules[k] == "poisson":
+            return fractions
+        # One unit shows no variance within its parent. Between parents taken as drawn with
+        # replacement, the variance includes it.
+        inner = np.unique(self._numbers(f"unit_{k + 1}"), return_index=True)[1]
+        alone = np.bincount(units[inner], self._chances(k + 1)[inner] < 1) == 1
+        return np.where(alone & (fractions < 1), 0, fractions)
 
     def stored(self) -> tuple[dict[str, Any], pd.DataFrame]:
         columns = dict(self.columns)

@@ -112,10 +112,7 @@ def prepare(
     warnings: list[str] = []
     units = units_of(frame, step.options, warnings)
     sizes = sample_sizes(frame, units, step.options, warnings)
-    if units.sizes is None:
-        chances = (sizes[:, 0] / units.counts)[units.groups]
-    else:
-        chances = inclusion(units.sizes, units.groups, sizes[:, 0])
+    chances = _first_chances(units, sizes[:, 0], warnings)
     variables, x, values = _variables(frame, step, warnings)
     remembers = step.options.cluster and "previous" in getattr(step.method, "uses", ())
     labels = _labels(frame, step, units) if remembers else None
@@ -138,6 +135,20 @@ def prepare(
         parts = np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum()[:-1])
         areas = [_area(whole, part, left, regressed) for part in parts]
     return SamplePlan(step, frame, units, sizes, chances, variables, areas, warnings, labels)
+
+
+def _first_chances(units: Units, n: Integers, warnings: list[str]) -> Floats:
+    if units.sizes is None:
+        return (n / units.counts)[units.groups]
+    chances = inclusion(units.sizes, units.groups, n)
+    certain = np.bincount(units.groups[chances == 1], minlength=len(n))
+    if len(lonely := np.flatnonzero((certain > 0) & (n - certain == 1))):
+        names = listing([units.name(k) for k in lonely[:5]], 5, len(lonely))
+        warnings.append(
+            f"beside its certain {units.noun}s, only one is left to chance in {names}, which gives "
+            "no standard error; draw more there, or estimate with single_psu"
+        )
+    return chances
 
 
 def _labels(frame: Table, step: Step, units: Units) -> NDArray[Any]:
