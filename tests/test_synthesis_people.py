@@ -87,3 +87,54 @@ def test_the_waves_of_a_long_panel_stay():
     who, turn = np.divmod(np.arange(3000), 100)
     real = pd.DataFrame({"a": turn, "b": who * 37 % 101, "sex": who % 2})
     assert list(made(real).data) == ["a", "sex"]
+
+
+def households(count=1200):
+    """One household of five lives in a lighthouse, and nothing about its id `v` gives it away."""
+    rng = np.random.default_rng(4)
+    home = np.repeat(np.arange(count), [5, *rng.integers(1, 5, count - 1)])[:count]
+    return people(count).assign(
+        v=rng.choice(900_000, count, replace=False)[home],
+        area=rng.integers(0, 9, count)[home],
+        home=np.where(home == 0, "lighthouse", "flat"),
+    )
+
+
+@pytest.mark.parametrize(
+    ("real", "options"),
+    [
+        (households().drop(columns="area"), {}),  # its rows lie together
+        (households().sample(frac=1, random_state=1), {}),  # it fixes the area
+        (households().drop(columns="area").sample(frac=1, random_state=1), {"id": "v"}),
+    ],
+)
+def test_a_household_id_with_a_meaningless_name_is_found_or_declared(real, options):
+    result = made(real, **options)
+    assert list(result.data) == [name for name in real if name != "v"]
+    assert set(result.data.home) == {"flat"}
+    assert "same v count as one person" in " ".join(result.warnings)
+
+
+def test_a_declared_id_wins_over_a_name_that_repeats():
+    real = people(3000).assign(
+        v=np.arange(3000) // 75, surname=[f"S{k % 999}" for k in range(3000)]
+    )
+    assert "same v count as one person" in " ".join(made(real, id="v").warnings)
+    with pytest.raises(sy.SteelyardError, match="both an id"):
+        made(real, id="v", numeric="v")
+
+
+def test_numbered_places_stay_as_codes():
+    real = people(3000).assign(tract=41003000100 + 137 * (np.arange(3000) % 35) ** 2)
+    assert set(made(real).data.tract) == set(real.tract)
+
+
+def test_a_forgotten_weight_is_named():
+    real = people().assign(final_wgt=np.random.default_rng(1).lognormal(size=600))
+    assert "taken unweighted, and final_wgt" in made(real).warnings[0]
+    assert "unweighted" not in " ".join(made(real, weight="final_wgt").warnings)
+
+
+def test_the_amount_that_a_file_is_sorted_by_stays():
+    amounts = np.sort(np.random.default_rng(1).lognormal(6.5, 1.2, 3000).round())
+    assert "v" in made(people(3000).assign(v=amounts)).data

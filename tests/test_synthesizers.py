@@ -13,7 +13,7 @@ import steelyard as sy
 from conftest import ROOT, SHARED, needs_shared
 from steelyard.steps.synthesize.columns import read_column
 from steelyard.steps.synthesize.rows import Rows
-from steelyard.steps.synthesize.scorecard import score
+from steelyard.steps.synthesize.scores.scorecard import score
 from steelyard.tables.table import Table
 from steelyard_plugins.synthesizers import search
 from steelyard_plugins.synthesizers.genetic import cross, rank_selection

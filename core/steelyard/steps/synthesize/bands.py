@@ -9,7 +9,7 @@ import pandas as pd
 from steelyard.numerics import Floats
 from steelyard.steps.synthesize.columns import FEW, Column
 from steelyard.steps.synthesize.rows import Rows
-from steelyard.steps.synthesize.tabulation import is_numeric
+from steelyard.steps.synthesize.scores.tabulation import is_numeric
 
 _MOST_CELLS = 400_000
 _FEWEST = 8  # rows of one level that do not lie together by chance

@@ -20,7 +20,7 @@ from steelyard.steps.synthesize.problem import Synthesized
 from steelyard.steps.synthesize.protection import Protected
 from steelyard.steps.synthesize.release import Released
 from steelyard.steps.synthesize.rows import People, Rows, quantiles
-from steelyard.steps.synthesize.scorecard import ALARMS, MEASURES, Scorecard, score
+from steelyard.steps.synthesize.scores.scorecard import ALARMS, MEASURES, Scorecard, score
 from steelyard.steps.synthesize.variables import Variable
 
 if TYPE_CHECKING:

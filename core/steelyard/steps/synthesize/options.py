@@ -15,6 +15,9 @@ class SynthesizeOptions(MicrodataOptions):
 
     n: int | None = option(None, "How many rows to make. Absent: as many as it is given.", above=0)
     columns: Columns = option((), "The columns to synthesize. Absent: all but identifiers.")
+    id: Columns = option(
+        (), "Columns that name a person or a household, to leave out beside those that are found."
+    )
     weight: str | None = option(None, "The column of survey weights; the output is self-weighting.")
     rules: tuple[dict[str, str] | str, ...] = option(
         (), 'What every row must obey, each as { when = "age < 16", require = "missing(job)" }.'

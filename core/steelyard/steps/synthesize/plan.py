@@ -25,7 +25,7 @@ from steelyard.steps.synthesize.real import Real
 from steelyard.steps.synthesize.release import Gate, Released
 from steelyard.steps.synthesize.rows import People, Rows, alone, keys_of
 from steelyard.steps.synthesize.rules import Reader, Rule, read_rules
-from steelyard.steps.synthesize.tabulation import real_associations
+from steelyard.steps.synthesize.scores.tabulation import real_associations
 from steelyard.steps.synthesize.variables import Variable
 
 _FEWEST = 50
@@ -129,7 +129,7 @@ def _refuse_small(real: Real, people: People, test: Rows | None) -> None:
             f"{', or set fewer aside' * split}"
         )
     if people.count < 4 * people.min_count:
-        ids = [name for name, reason in real.left_out.items() if reason == "identifier"]
+        ids = real.identifiers
         raise SteelyardError(
             f"{real.table.name} is too small to protect: its rows have only "
             f"{counted(people.count, 'different id')}{f' (see {listing(ids)})' * bool(ids)}, and "

@@ -15,7 +15,7 @@ from steelyard.steps.synthesize.describe import scored
 from steelyard.steps.synthesize.discretion import discreet
 from steelyard.steps.synthesize.options import SynthesizeTrialOptions
 from steelyard.steps.synthesize.real import Real, read_real
-from steelyard.steps.synthesize.scorecard import ALARMS, MEASURES
+from steelyard.steps.synthesize.scores.scorecard import ALARMS, MEASURES
 from steelyard.steps.trial import Measure
 
 if TYPE_CHECKING:
@@ -111,5 +111,5 @@ def prepare(
 
 
 def _reads_as(step: Step, other: Step) -> bool:
-    keys = ("columns", "weight", "categorical", "numeric", "derive", "min_count")
+    keys = ("columns", "id", "weight", "categorical", "numeric", "derive", "min_count")
     return all(getattr(step.options, key) == getattr(other.options, key) for key in keys)

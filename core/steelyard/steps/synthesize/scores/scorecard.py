@@ -11,9 +11,9 @@ from numpy.random import Generator
 from steelyard.activity import progress
 from steelyard.numerics import Floats, Integers, kernel, spans
 from steelyard.steps.synthesize.columns import Column
-from steelyard.steps.synthesize.models import auc, model_auc, propensity_auc
 from steelyard.steps.synthesize.rows import Rows, alone, among, keys_of
-from steelyard.steps.synthesize.tabulation import Coded, is_numeric
+from steelyard.steps.synthesize.scores.models import auc, model_auc, propensity_auc
+from steelyard.steps.synthesize.scores.tabulation import Coded, is_numeric
 
 MEASURES = {
     "cramer_v": ("utility", "low", "the mean error in Cramér's V over pairs of columns"),

@@ -26,6 +26,14 @@ LIKELY_ID = re.compile(
 )
 MAYBE_ID = re.compile(r"(.* )?(code|no|nr|num|number|index|(tele)?phone|mobile|account)|unnamed 0")
 CODES = re.compile(r"(.* )?((zip|post|postal)?code|zip|id)")
+CLASSIFICATION = re.compile(
+    "(census )?tract|zone|municipality|commune|town|county|district|region|state|country|"
+    "occupation|industry|diagnosis"
+)
+SURVEY_WEIGHT = re.compile(
+    r"(.* )?([a-z]{0,5}wgt[a-z]?|(pw|[pf]weight)|(fin|final|per|hh|samp) ?wt|"
+    r"(survey|sample|sampling|final|person|household) ?weight)( ?\d+)?"
+)
 AMOUNT = _with_word(
     r"\w*income|wage|salary|pay|earning|wealth|saving|rent|price|cost|spend|amount|benefit|"
     "pension|tax|debt|weight|height|bmi"

@@ -1,0 +1,1 @@
+"""Measuring a synthetic file against the real rows."""
