@@ -86,14 +86,14 @@ def test_parents_are_chosen_by_rank():
 def test_tables_kept_up_by_each_move_equal_a_fresh_count():
     class Probe:
         def synthesize(self, problem, rng):
-            barriers = search.barriers_of(problem)
+            barriers = search.barriers_of(problem, nested=True)
             model = fit_model(problem, barriers, rng)
             tables, rows = Tables(problem, barriers, model, rng), model.rows[: problem.n].copy()
             losses = [tables.loss(rows)]
             for _ in range(12):
                 tables.improve(rows, rng)
                 losses.append(tables.loss(rows))
-            fresh = search.counts(problem, tables.layout, rows)
+            fresh = search.counts(tables.layout, rows)
             assert np.allclose(tables.cells[:, 0], fresh - tables.wanted, atol=0.01)
             assert fresh[: problem.sizes[0]].tolist() == np.bincount(rows[:, 0]).tolist()
             assert losses == sorted(losses, reverse=True)
@@ -181,3 +181,39 @@ def test_the_scorecard_gives_the_reference_scores_of_a_synthpop_file():
     for name, value in expected.items():
         fitted = name in ("model_auc", "propensity_auc")
         assert found[name] == pytest.approx(value, abs=0.02 if fitted else 1e-5), name
+
+
+@pytest.mark.parametrize("method", ["ga", "cart"])
+@pytest.mark.parametrize("order", [1, -1])
+def test_hundreds_of_towns_stay_in_their_counties_and_regions(method, order):
+    rng = np.random.default_rng(1)
+    town = np.append(rng.integers(0, 300, 3900), 300 + np.arange(100))  # the last are rare
+    places = {"town": town, "county": town % 60, "region": town % 6}
+    places = pd.DataFrame(places).astype("str").radd("p").iloc[:, ::order]
+    real = people(4000).assign(rooms=town % 6 + rng.integers(0, 3, 4000)).join(places)
+    made = sy.synthesize(real, method=method, seed=1).data
+    assert len(made.merge(places.drop_duplicates())) > 0.998 * len(made)
+    means = [file.groupby("region").rooms.mean() for file in (made, real)]
+    assert abs(means[0] - means[1]).max() < 0.25
+
+
+def test_a_file_with_too_many_pairs_keeps_the_ones_that_are_tied():
+    rng = np.random.default_rng(1)
+    first = rng.random((300, 80)) < 0.5
+    real = pd.DataFrame(np.hstack([first, first ^ (rng.random(first.shape) < 0.1)])).add_prefix("x")
+    made = sy.synthesize(real, generations=3, seed=1).data.to_numpy()
+    assert (made[:, :80] == made[:, 80:]).mean(axis=0) == pytest.approx([0.9] * 80, abs=0.06)
+
+
+def test_cramers_v_of_thousands_of_levels_equals_scipys():
+    rng = np.random.default_rng(1)
+    train, made = (
+        pd.DataFrame({k: rng.integers(0, k, 3000) for k in (3, 2500, 40)}).astype("str").radd("p")
+        for _ in range(2)
+    )
+    train.columns = made.columns = list("abc")
+    errors = [
+        np.ptp([association(pd.crosstab(file[a], file[b]).to_numpy()) for file in (train, made)])
+        for a, b in ("ab", "ac", "bc")
+    ]
+    assert scores_of(train, made, made)["cramer_v"] == pytest.approx(np.mean(errors))

@@ -66,8 +66,8 @@ class Genetic:
                 f"{size:,} candidates of this size pass the limit of {_MOST_CELLS:,} cells; "
                 "set a smaller population"
             )
-        barriers = barriers_of(problem)
         grown = self.start == "trees" or (self.start is None and selective and tables)
+        barriers = barriers_of(problem, nested=grown)
         model = fit_model(problem, barriers, rng) if tables or grown else None
         objective = (
             Tables(problem, barriers, model, rng)

@@ -23,7 +23,7 @@ class Tables:
         self.problem, self.barriers, self.stock = problem, barriers, model.rows
         tables, kinds = choose_tables(problem, model, rng)
         self.layout = search.layout_of(tables, len(problem.sizes))
-        self.wanted, weights = targets_of(problem, tables, kinds, self.layout, model, rng)
+        self.wanted, weights = targets_of(problem, tables, kinds, self.layout, model)
         self.cells = np.stack([weights, weights], axis=1).astype(np.float32)
         self.note = f"{len(tables):,} tables, following two-way cells of {model.floor:,} or more"
         self._counted = model.rows[:0]  # the candidate whose counts `cells` holds
@@ -32,7 +32,7 @@ class Tables:
 
     def loss(self, rows: sy.Integers) -> float:
         if not np.array_equal(rows, self._counted):
-            self.cells[:, 0] = search.counts(self.problem, self.layout, rows) - self.wanted
+            self.cells[:, 0] = search.counts(self.layout, rows) - self.wanted
             self._counted = rows.copy()
         return float((self.cells[:, 1] * self.cells[:, 0] ** 2).sum(dtype=float))
 
@@ -43,7 +43,7 @@ class Tables:
             donors = self.stock[rng.integers(len(self.stock), size=len(rows))]
         else:
             donors = from_margins(self.problem, len(rows), rng)
-        for part in search.runs(self.problem, self.layout, len(rows), "Mutating"):
+        for part in search.runs(self.layout, len(rows), "Mutating"):
             operator(rows[part], donors[part], self.layout, self.cells, self.barriers)
         self._counted = rows.copy()
         self._gains[operator] = 1 - self.loss(rows) / (before or 1)

@@ -30,7 +30,8 @@ class Layout(NamedTuple):
 class Barriers(NamedTuple):
     """What no row should be: `problem.forbidden` as flat tables, and `problem.banned` as hashes."""
 
-    strides: Any  # rules by columns
+    columns: Any  # each rule's, filled up to one length with columns of stride 0
+    strides: Any
     offsets: Any
     forbidden: Any
     multipliers: Any
@@ -62,19 +63,32 @@ def layout_of(tables: Sequence[Table], columns: int) -> Layout:
     )
 
 
-def barriers_of(problem: sy.SynthesisProblem) -> Barriers:
-    strides = np.zeros((len(problem.forbidden), len(problem.sizes)), np.int64)
-    for own, (columns, cells) in zip(strides, problem.forbidden, strict=True):
-        own[list(columns)] = [math.prod(cells.shape[k + 1 :]) for k in range(cells.ndim)]
-    flat = [cells.ravel() for _, cells in problem.forbidden]
+def barriers_of(problem: sy.SynthesisProblem, nested: bool) -> Barriers:
+    """With `nested`, a row may also not put a town in another region than the real rows do."""
+    rules = [*problem.forbidden, *(_outside_nests(problem) if nested else ())]
+    width = max((len(own) for own, _ in rules), default=0)
+    columns, strides = np.zeros((2, len(rules), width), np.int64)
+    for r, (own, cells) in enumerate(rules):
+        columns[r, : len(own)] = own
+        strides[r, : len(own)] = [math.prod(cells.shape[k + 1 :]) for k in range(cells.ndim)]
+    flat = [cells.ravel() for _, cells in rules]
     multipliers = np.random.default_rng(0).integers(2**62, size=len(problem.sizes))
     return Barriers(
+        columns,
         strides,
         np.cumsum([0, *map(len, flat)]),
         np.concatenate([np.zeros(0, bool), *flat]),
         multipliers,
         np.sort(problem.banned @ multipliers),
     )
+
+
+def _outside_nests(problem: sy.SynthesisProblem) -> Iterator[tuple[tuple[int, int], Any]]:
+    for inner, *outer in problem.nests:
+        for j in outer:
+            empty = np.ones((problem.sizes[inner], problem.sizes[j]), bool)
+            empty[problem.codes[:, inner], problem.codes[:, j]] = False
+            yield (inner, j), empty
 
 
 def cleared(rows: sy.Integers, barriers: Barriers, rng: Generator) -> sy.Integers:
@@ -85,25 +99,19 @@ def cleared(rows: sy.Integers, barriers: Barriers, rng: Generator) -> sy.Integer
     return rows
 
 
-def counts(
-    problem: sy.SynthesisProblem,
-    layout: Layout,
-    rows: sy.Integers,
-    weights: sy.Floats | None = None,
-) -> sy.Floats:
+def counts(layout: Layout, rows: sy.Integers, weights: sy.Floats | None = None) -> sy.Floats:
     """The weight of these rows in each cell of every table."""
     totals = np.zeros(layout.offsets[-1])
-    for part in runs(problem, layout, len(rows), "Counting"):
+    for part in runs(layout, len(rows), "Counting"):
         own = np.ones(part.stop - part.start) if weights is None else weights[part].copy()
         _count(rows[part].copy(), own, layout, totals)
     return totals
 
 
-def runs(problem: sy.SynthesisProblem, layout: Layout, count: int, what: str) -> Iterator[slice]:
+def runs(layout: Layout, count: int, what: str) -> Iterator[slice]:
     """Runs of rows short enough that Ctrl-C, which a kernel cannot hear, need not wait."""
     step = max(20_000_000 // len(layout.offsets), 1)
-    starts = range(0, count, step)
-    for start in sy.progress(starts, what) if len(starts) > 1 else starts:
+    for start in sy.progress(range(0, count, step), what):
         yield slice(start, min(start + step, count))
 
 
@@ -130,12 +138,12 @@ def _count(rows: Any, weights: Any, layout: Layout, totals: Any) -> None:
 
 @sy.kernel
 def _faults(row: Any, barriers: Barriers) -> int:
-    strides, offsets, forbidden, multipliers, banned = barriers
+    columns, strides, offsets, forbidden, multipliers, banned = barriers
     found = 0
     for r in range(len(strides)):
         cell = offsets[r]
-        for j in range(len(row)):
-            cell += strides[r, j] * row[j]
+        for k in range(strides.shape[1]):
+            cell += strides[r, k] * row[columns[r, k]]
         found += forbidden[cell]
     if len(banned):
         key = 0
@@ -178,7 +186,8 @@ def replace_rows(rows: Any, donors: Any, layout: Layout, cells: Any, barriers: B
             for t in range(len(old)):
                 cells[old[t], 0] -= 1
                 cells[new[t], 0] += 1
-            rows[i] = donors[i]
+            for j in range(rows.shape[1]):  # assigning the whole row takes seconds to compile
+                rows[i, j] = donors[i, j]
 
 
 @sy.kernel

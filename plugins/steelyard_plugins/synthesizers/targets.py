@@ -1,8 +1,6 @@
 """Which tables the search fits, and what it wants in each cell."""
 
-import itertools
-import math
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 from numpy.random import Generator
@@ -10,12 +8,14 @@ from numpy.random import Generator
 import steelyard as sy
 from steelyard_plugins.synthesizers.model import Model
 from steelyard_plugins.synthesizers.search import Layout, Table, cells_in, counts, layout_of
-from steelyard_plugins.synthesizers.trees import from_margins, pooled
+from steelyard_plugins.synthesizers.ties import triples_of
+from steelyard_plugins.synthesizers.trees import pooled
 
 _MOST_CLASSES = 20  # of a column in a three-way table
-_MOST_CANDIDATES = 10_000
 _MOST_CELLS, _MOST_IN_ALL = 250_000, 5_000_000  # of the extra tables
+_MOST_EXTRA = 3000
 _SCREENED = 30_000  # rows on which candidates are tried
+_BATCH = 100_000  # cells that are counted together, and stay in the processor's cache
 _TRUSTED = 2.5  # standard errors from the real count; at twice that the model counts for nothing
 MARGIN, PAIR, EXTRA = range(3)
 
@@ -23,7 +23,7 @@ MARGIN, PAIR, EXTRA = range(3)
 def choose_tables(
     problem: sy.SynthesisProblem, model: Model, rng: Generator
 ) -> tuple[list[Table], list[int]]:
-    """Every margin and every pair by deciles, then the extra tables that the model fits worst.
+    """Every margin and the model's pairs, then the extra tables that the model fits worst.
 
     The candidates for those are pairs in full detail, and three-way tables. Gives each one's kind.
     """
@@ -32,32 +32,23 @@ def choose_tables(
     coarse = [
         (j, pooled(own, problem.codes[:, j], _MOST_CLASSES)) for j, own in enumerate(problem.groups)
     ]
-    pairs: list[Table] = list(itertools.combinations(enumerate(model.classes), 2))
-    detailed: list[Table] = [
+    pairs: list[Table] = [tuple((j, model.classes[j]) for j in own) for own in model.pairs]
+    in_full: list[Table] = [tuple(fine[j] for j in own) for own in model.pairs]
+    detailed = [
         table
-        for table, pair in zip(itertools.combinations(fine, 2), pairs, strict=True)
+        for table, pair in zip(in_full, pairs, strict=True)
         if cells_in(pair) < cells_in(table) <= _MOST_CELLS
     ]
-    triples = [tuple(coarse[j] for j in own) for own in _triples(problem)]
+    triples = [tuple(coarse[j] for j in own) for own in triples_of(problem)]
     extra: list[Table] = detailed + triples
-    most = max(5 * count, min(25 * count, 200_000_000 // max(problem.n, len(problem.codes))))
+    affordable = min(_MOST_EXTRA, 200_000_000 // max(problem.n, len(problem.codes)))
+    most = np.clip(affordable, 5 * count, 25 * count)
     sizes = np.array([cells_in(table) for table in extra])
     if len(extra) > most or sizes.sum() > _MOST_IN_ALL:
         worst = np.argsort(-_misfits(extra, problem, model.rows, rng), kind="stable")[:most]
         extra = [extra[k] for k in np.sort(worst[np.cumsum(sizes[worst]) <= _MOST_IN_ALL])]
     kinds = [MARGIN] * count + [PAIR] * len(pairs) + [EXTRA] * len(extra)
     return [*((own,) for own in fine), *pairs, *extra], kinds
-
-
-def _triples(problem: sy.SynthesisProblem) -> list[tuple[int, ...]]:
-    """All of them; or in a wide file, each column with pairs of those most closely tied to it."""
-    count = len(problem.sizes)
-    if math.comb(count, 3) <= _MOST_CANDIDATES:
-        return list(itertools.combinations(range(count), 3))
-    nearest = np.argsort(-problem.associations() + np.eye(count), kind="stable")
-    nearest = nearest[:, : math.isqrt(2 * _MOST_CANDIDATES // count)].tolist()
-    found = ((j, *pair) for j in range(count) for pair in itertools.combinations(nearest[j], 2))
-    return sorted({tuple(sorted(own)) for own in found})
 
 
 def _misfits(
@@ -68,9 +59,12 @@ def _misfits(
     real, weights, drawn = problem.codes[rows], problem.weights[rows], model[: 2 * len(rows)]
     weights = weights / weights.mean()
     ratio, found = len(real) / len(drawn), []
-    for start in sy.progress(range(0, len(tables), 50), "Choosing tables"):
-        layout = layout_of(tables[start : start + 50], len(problem.sizes))
-        a, b = counts(problem, layout, real, weights), counts(problem, layout, drawn)
+    batches = np.cumsum([cells_in(table) for table in tables]) // _BATCH
+    for batch in sy.progress(np.unique(batches), "Choosing tables"):
+        layout = layout_of(
+            [tables[k] for k in np.flatnonzero(batches == batch)], len(problem.sizes)
+        )
+        a, b = counts(layout, real, weights), counts(layout, drawn)
         terms = (a - ratio * b) ** 2 / np.maximum(ratio * (a + b), 1e-9)
         square, cells = (
             np.add.reduceat(own, layout.offsets[:-1]) for own in (terms, 1.0 * (a + b > 0))
@@ -85,7 +79,6 @@ def targets_of(
     kinds: list[int],
     layout: Layout,
     model: Model,
-    rng: Generator,
 ) -> tuple[sy.Floats, sy.Floats]:
     """Each cell's wanted count, and the weight of missing it.
 
@@ -94,7 +87,7 @@ def targets_of(
     """
     rows, sizes = len(problem.codes), np.diff(layout.offsets)
     kind = np.repeat(np.array(kinds, np.int8), sizes)
-    count = partial(counts, problem, layout)
+    count = partial(counts, layout)
     people = real = squares = count(problem.codes)
     if np.ptp(problem.weights):
         real, squares = (count(problem.codes, problem.weights**power) for power in (1, 2))
@@ -105,15 +98,23 @@ def targets_of(
     error = np.sqrt((squares + expected * np.mean(problem.weights**2)) / 2 + 1)
     trust = np.clip(2 - abs(expected - real) / (_TRUSTED * error), 0, 1)
     trust[(kind == MARGIN) | ((kind == PAIR) & (people >= model.floor))] = 0
-    by_chance = count(from_margins(problem, 20_000, rng)) * (rows / 20_000)
     two_way = np.repeat([len(table) == 2 for table in tables], sizes)
-    impossible = empty & two_way & ((by_chance >= 5) | (credible < 0.02))
+    impossible = empty & two_way & ((_if_independent(problem, tables) >= 5) | (credible < 0.02))
     trust[impossible] = 0
     wanted = real + trust * (expected - real)
     # A margin must outweigh all the tables that its column is in, or small levels would shrink.
     weights = np.array([2 * len(problem.sizes), 1, 0.15])[kind] / np.sqrt(wanted + 0.1)
     weights[impossible] = len(problem.sizes)
     return wanted * (problem.n / rows), weights
+
+
+def _if_independent(problem: sy.SynthesisProblem, tables: list[Table]) -> sy.Floats:
+    """The count in each cell if no column were tied to another."""
+    rows = len(problem.codes)
+    margins = [np.bincount(codes, problem.weights) / rows for codes in problem.codes.T]
+    shares = ([np.bincount(classes, margins[j]) for j, classes in table] for table in tables)
+    # A table's first column runs fastest.
+    return rows * np.concatenate([reduce(np.outer, own[::-1]).ravel() for own in shares])
 
 
 def _unseen_share(people: sy.Floats, expected: sy.Floats, layout: Layout) -> sy.Floats:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 import steelyard as sy
+from steelyard_plugins.synthesizers.ties import candidates_among
 
 _MOST_CLASSES = 48
 _MOST_PREDICTORS = 20
@@ -36,25 +37,6 @@ def from_margins(problem: sy.SynthesisProblem, count: int, rng: Generator) -> sy
     return rows
 
 
-@attrs.frozen(eq=False)
-class _Tree:
-    model: Any  # None for the first column
-    predictors: sy.Integers
-    scores: list[sy.Floats]  # for each predictor, the number that stands for each code
-    donors: sy.Integers  # the real codes, sorted by leaf
-    starts: sy.Integers  # each leaf's first donor
-    cumulative: sy.Floats  # the weight before each donor
-
-    def draw(self, rows: sy.Integers, rng: Generator) -> sy.Integers:
-        leaves = np.zeros(len(rows), np.intp)
-        if self.model:
-            leaves = self.model.apply(_features(rows, self.predictors, self.scores))
-        first, last = self.starts[leaves], self.starts[leaves + 1] - 1
-        low, high = self.cumulative[first], self.cumulative[last + 1]
-        at = np.searchsorted(self.cumulative, low + (high - low) * rng.random(len(rows)), "right")
-        return self.donors[np.clip(at - 1, first, last)]
-
-
 def from_trees(
     problem: sy.SynthesisProblem, count: int, leaf: int, rng: Generator, cautious: bool = False
 ) -> sy.Integers:
@@ -63,49 +45,96 @@ def from_trees(
     `cautious` trees make no split that chance could explain, and learn from a limited sample.
     """
     chosen = np.sort(rng.permutation(len(problem.codes))[: _MOST_ROWS if cautious else None])
-    codes, weights = np.asfortranarray(problem.codes[chosen]), problem.weights[chosen]
-    rows = np.zeros((count, len(problem.sizes)), np.int16, order="F")
+    codes = np.asfortranarray(problem.codes[chosen])
+    grower = _Grower(problem, codes, problem.weights[chosen], leaf, cautious)
+    rows, drawn = np.zeros((count, len(problem.sizes)), np.int16, order="F"), list[int]()
     for k in sy.progress(range(len(problem.sizes)), "Growing trees"):
-        rows[:, k] = _grown(problem, codes, weights, k, leaf, cautious, rng).draw(rows, rng)
+        if k in drawn:
+            continue
+        # A town and its region come from one real row, so that they agree.
+        nest = next((own for own in reversed(problem.nests) if k in own), (k,))
+        donors = grower.donors(rows, drawn, nest, rng)
+        for j in sorted(set(nest) - set(drawn)):
+            rows[:, j] = codes[donors, j]
+            drawn.append(j)
     return np.ascontiguousarray(rows)
 
 
-def _features(rows: sy.Integers, predictors: sy.Integers, scores: list[sy.Floats]) -> Any:
-    return np.array([own[rows[:, k]] for k, own in zip(predictors, scores, strict=True)], "f4").T
+@attrs.frozen(eq=False)
+class _Grower:
+    """Grows trees on the real rows `codes`."""
 
+    problem: sy.SynthesisProblem
+    codes: sy.Integers
+    weights: sy.Floats
+    leaf: int
+    cautious: bool
 
-def _grown(
-    problem: sy.SynthesisProblem,
-    codes: sy.Integers,
-    weights: sy.Floats,
-    target: int,
-    leaf: int,
-    cautious: bool,
-    rng: Generator,
-) -> _Tree:
-    from sklearn.tree import DecisionTreeClassifier
+    def donors(
+        self, rows: sy.Integers, drawn: list[int], nest: tuple[int, ...], rng: Generator
+    ) -> sy.Integers:
+        """For each row, a real one from its leaf of a tree on the columns that are drawn."""
+        from sklearn.tree import DecisionTreeClassifier
 
-    most = min(_MOST_CLASSES, len(codes) // 2)
-    classes = pooled(problem.groups[target], problem.codes[:, target], most)
-    y = classes[codes[:, target]]
-    found = [_scored(codes[:, k], problem.sizes[k], y, problem.ordered[k]) for k in range(target)]
-    predictors = np.argsort([-strength for _, strength in found], kind="stable")[:_MOST_PREDICTORS]
-    scores = [found[k][0] for k in predictors]
-    model, leaves = None, np.zeros(len(y), np.intp)
-    if target:
-        x = _features(codes, predictors, scores)
-        model = DecisionTreeClassifier(
+        if not drawn:
+            real, synthetic = np.zeros(len(self.codes), np.intp), np.zeros(len(rows), np.intp)
+            return _from_leaves(real, synthetic, self.weights, rng)
+        y = self._outcome(nest)
+        scores = self._predictors(candidates_among(self.problem, drawn, nest[0]), y)
+        tree = DecisionTreeClassifier(
             criterion="entropy",
-            min_samples_leaf=leaf,
-            min_samples_split=3 * leaf,
-            min_impurity_decrease=_chance_gain(y, weights) if cautious else 0,
+            min_samples_leaf=self.leaf,
+            min_samples_split=3 * self.leaf,
+            min_impurity_decrease=_chance_gain(y, self.weights) if self.cautious else 0,
             random_state=rng.integers(2**31),
         )
-        leaves = model.fit(x, y, weights).apply(x)
-    order = np.argsort(leaves, kind="stable")
-    starts = np.append(0, np.cumsum(np.bincount(leaves)))
-    cumulative = np.append(0, np.cumsum(weights[order]))
-    return _Tree(model, predictors, scores, codes[order, target], starts, cumulative)
+        x = _features(self.codes, scores)
+        real = tree.fit(x, y, self.weights).apply(x)
+        synthetic = tree.apply(_features(rows, scores), check_input=False)
+        return _from_leaves(real, synthetic, self.weights, rng)
+
+    def _outcome(self, nest: tuple[int, ...]) -> sy.Integers:
+        """Each real row's class. Towns too small for one of their own go by their region."""
+        most = min(_MOST_CLASSES, len(self.codes) // 2)
+        y, *coarser = (
+            pooled(self.problem.groups[k], self.problem.codes[:, k], most)[self.codes[:, k]]
+            for k in nest
+        )
+        if coarser:
+            finest = max(coarser, key=lambda own: len(np.unique(own[y == most - 1])))
+            return np.where(y == most - 1, y + finest, y)
+        return y
+
+    def _predictors(self, candidates: list[int], y: sy.Integers) -> dict[int, sy.Floats]:
+        """The columns most strongly tied to `y`, each with a number for each of its codes."""
+        sizes, ordered = self.problem.sizes, self.problem.ordered
+        found = {k: _scored(self.codes[:, k], sizes[k], y, ordered[k]) for k in candidates}
+        strongest = sorted(found, key=lambda k: -found[k][1])[:_MOST_PREDICTORS]
+        return {k: found[k][0] for k in strongest}
+
+
+def _features(rows: sy.Integers, scores: dict[int, sy.Floats]) -> Any:
+    features = np.empty((len(scores), len(rows)), np.float32)
+    for feature, (k, own) in zip(features, scores.items(), strict=True):
+        own.astype(np.float32).take(rows[:, k], out=feature, mode="clip")
+    return features.T
+
+
+def _from_leaves(
+    real: sy.Integers, synthetic: sy.Integers, weights: sy.Floats, rng: Generator
+) -> sy.Integers:
+    """Given each row's leaf: for each synthetic row a real one of that leaf, drawn by weight."""
+    order = np.argsort(real, kind="stable")
+    starts = np.append(0, np.cumsum(np.bincount(real)))
+    first, last = starts[synthetic], starts[synthetic + 1] - 1
+    chances = rng.random(len(synthetic))
+    if np.ptp(weights):
+        cumulative = np.append(0, np.cumsum(weights[order]))
+        low, high = cumulative[first], cumulative[last + 1]
+        at = np.searchsorted(cumulative, low + (high - low) * chances, "right") - 1
+    else:
+        at = first + ((last + 1 - first) * chances).astype(np.intp)
+    return order[np.clip(at, first, last)]
 
 
 def _chance_gain(y: sy.Integers, weights: sy.Floats) -> float:

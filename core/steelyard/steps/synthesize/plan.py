@@ -17,7 +17,8 @@ from steelyard.numerics import Flags, Floats, Integers, frozen, sums_by
 from steelyard.steps.synthesize.bands import band_ends
 from steelyard.steps.synthesize.columns import Categories, Column
 from steelyard.steps.synthesize.discretion import quoting_only
-from steelyard.steps.synthesize.gaps import find_gaps
+from steelyard.steps.synthesize.gaps import Gap, find_gaps
+from steelyard.steps.synthesize.nesting import find_nests, kept_nested
 from steelyard.steps.synthesize.options import SynthesizeOptions
 from steelyard.steps.synthesize.problem import SynthesisProblem, Synthesized
 from steelyard.steps.synthesize.protection import Protected, protect
@@ -74,39 +75,63 @@ def prepare(real: Real, options: SynthesizeOptions, aside: Flags, rng: Generator
     with quoting_only(_quotable(real), options.expressions):
         rules = read_rules(options.rules, real, reader, warnings)
     protected = _protected(real.columns, train, people, rules, rng)
+    nests = find_nests(protected, train)
+    protected = kept_nested(protected, nests, train, rng)
     gaps = find_gaps(real.columns, rules, train, people, protected, rng)
-    # What a method sees: the same, but with each gap in its column's place.
-    columns, seen = list(real.columns), list(protected)
-    learnt, everyone = list(train.values), list(real.rows.values)
-    for gap in gaps:
-        columns[gap.k], seen[gap.k], learnt[gap.k] = gap.column, gap.protected, gap.values
-        everyone[gap.k] = real.rows.values[gap.k] - real.rows.values[gap.base]
-    variables = [own.variable for own in seen]
-    codes = frozen(np.stack([own.codes for own in seen], axis=1))
+    seen = _seen(real, train, protected, gaps)
+    variables = [own.variable for own in seen.protected]
     keys = keys_of(real.rows.values)
     unique = alone(keys, real.people)
     unique[learned] |= alone(keys[learned], people)
-    coded = (rule for rule in rules if not any(gap.k in rule.columns for gap in gaps))
-    cells = ((rule.columns, rule.forbidden(variables, rng)) for rule in coded)
     problem = SynthesisProblem(
-        codes,
-        frozen(people.weights / people.weights.mean()),
-        options.n or (len(train) if options.share_aside is None else int(used.sum())),
-        tuple(column.name for column in columns),
-        tuple(variable.size for variable in variables),
-        tuple(not isinstance(column, Categories) for column in real.columns),
-        tuple(frozen(variable.groups) for variable in variables),
-        tuple((places, frozen(flags)) for places, flags in cells if flags is not None),
-        frozen(_banned(everyone, np.flatnonzero(unique), keys, variables)),
-        cache(partial(real_associations, columns, Rows(learnt, train.weights))),
+        codes=frozen(np.stack([own.codes for own in seen.protected], axis=1)),
+        weights=frozen(people.weights / people.weights.mean()),
+        n=options.n or (len(train) if options.share_aside is None else int(used.sum())),
+        names=tuple(column.name for column in seen.columns),
+        sizes=tuple(variable.size for variable in variables),
+        ordered=tuple(not isinstance(column, Categories) for column in real.columns),
+        groups=tuple(frozen(variable.groups) for variable in variables),
+        forbidden=tuple(_forbidden(rules, gaps, variables, rng)),
+        banned=frozen(_banned(seen.everyone, np.flatnonzero(unique), keys, variables)),
+        associations=cache(partial(real_associations, seen.columns, seen.train)),
+        nests=tuple(nests),
     )
-    gate = Gate(variables, rules, pd.Index(pd.unique(keys[unique])), codes, gaps)
+    gate = Gate(variables, rules, pd.Index(pd.unique(keys[unique])), problem.codes, gaps)
     warnings += _told(
         [*real.columns, *(gap.column for gap in gaps)],
         [*protected, *(gap.protected for gap in gaps)],
         people,
     )
     return Plan(real, reader, rules, protected, train, people, test, problem, gate, warnings)
+
+
+@attrs.frozen(eq=False)
+class _Seen:
+    """The real data as a method sees it, with each gap in its column's place."""
+
+    columns: list[Column]
+    protected: list[Protected]
+    train: Rows
+    everyone: list[Floats]  # the values of all rows, those set aside included
+
+
+def _seen(real: Real, train: Rows, protected: Sequence[Protected], gaps: Sequence[Gap]) -> _Seen:
+    learned = Rows(list(train.values), train.weights)
+    seen = _Seen(list(real.columns), list(protected), learned, list(real.rows.values))
+    for gap in gaps:
+        seen.columns[gap.k], seen.protected[gap.k] = gap.column, gap.protected
+        seen.train.values[gap.k] = gap.values
+        seen.everyone[gap.k] = real.rows.values[gap.k] - real.rows.values[gap.base]
+    return seen
+
+
+def _forbidden(
+    rules: Sequence[Rule], gaps: Sequence[Gap], variables: Sequence[Variable], rng: Generator
+) -> Iterator[tuple[tuple[int, ...], Flags]]:
+    for rule in rules:
+        coded = not any(gap.k in rule.columns for gap in gaps)
+        if coded and (cells := rule.forbidden(variables, rng)) is not None:
+            yield rule.columns, frozen(cells)
 
 
 def _quotable(real: Real) -> Iterator[str]:

@@ -28,6 +28,7 @@ class SynthesisProblem:
     ]  # variables, and the cells that break rules
     banned: Integers  # rows of codes that would give back a unique real row
     associations: Callable[[], Floats]  # Cramér's V of each pair as the scorecard takes it
+    nests: tuple[tuple[int, ...], ...] = ()  # each a variable of many codes, then those it fixes
 
 
 @attrs.frozen(eq=False)

@@ -10,12 +10,12 @@ import pandas as pd
 from numpy.random import Generator
 
 from steelyard.errors import SteelyardError, counted
-from steelyard.numerics import Floats, Integers, sums_by
+from steelyard.numerics import Flags, Floats, Integers, sums_by
 from steelyard.steps.synthesize.columns import FEW, Categories, Column, Numbers
 from steelyard.steps.synthesize.rows import People, quantiles
 from steelyard.steps.synthesize.variables import Grid, Variable
 
-MOST_LEVELS = 2000
+MOST_LEVELS = 20_000  # codes are 16-bit
 _CODES = 50
 _MOST_VALUES = 20_000
 _MOST_REDRAWN = 0.1  # a larger share of rare categories would distort the common ones
@@ -37,7 +37,11 @@ def protect(
     column: Column, values: Floats, people: People, thresholds: Sequence[float], rng: Generator
 ) -> Protected:
     """Each threshold becomes the end of a code."""
-    safe = _protected(column, values, people, thresholds, rng)
+    ranged, taken = (False, values) if isinstance(column, Categories) else _taken(values, people)
+    if ranged and people.take(~np.isnan(values)).count >= 4 * people.min_count:
+        safe = _ranges(column, taken, people, thresholds, rng)
+    else:
+        safe = _value_by_value(column, values, people, rng)
     if not isinstance(column, Numbers):
         return safe
     weighted = values * people.weights
@@ -48,27 +52,26 @@ def protect(
     return attrs.evolve(safe, shifted=bool(shifted))
 
 
-def _protected(
-    column: Column, values: Floats, people: People, thresholds: Sequence[float], rng: Generator
-) -> Protected:
+def _taken(values: Floats, people: People) -> tuple[bool, Floats]:
+    """Whether numbers are to be cut into ranges, and the values to cut."""
+    distinct, places = np.unique(values, return_inverse=True)
+    common, known = people.holders(places) >= people.min_count, ~np.isnan(distinct)
+    many = bool(known.sum() > FEW)
+    if len(distinct) > _CODES or not (common & known).any():
+        return many, values
+    rare = (known & ~common)[places]
+    moved = np.where(rare, _nearest(distinct[common & known], values), values)
+    varied = many or (known & ~common).sum() >= 2 * people.min_count
+    if varied and _are_recipients(values, moved, people):
+        return True, values
+    # Whole numbers could be codes, and a rare code must not be blurred into itself.
+    codes = not (distinct[known] % 1).any() and rare.sum() <= _MOST_REDRAWN * known[places].sum()
+    return many, moved if codes else values
+
+
+def _value_by_value(column: Column, values: Floats, people: People, rng: Generator) -> Protected:
     distinct, places = np.unique(values, return_inverse=True)
     common, blank = people.holders(places) >= people.min_count, np.isnan(distinct)
-    filled = ~np.isnan(values)
-    ranged = not isinstance(column, Categories) and (~blank).sum() > FEW
-    odd = filled & ~common[places]
-    if not isinstance(column, Categories) and len(distinct) <= _CODES and (common & ~blank).any():
-        moved = np.where(odd, _nearest(distinct[common & ~blank], values), values)
-        varied = ranged or (~common & ~blank).sum() >= 2 * people.min_count
-        if varied and _are_recipients(values, moved, people):
-            ranged = True
-        elif (
-            ranged
-            and not (distinct[~blank] % 1).any()
-            and odd.sum() <= _MOST_REDRAWN * filled.sum()
-        ):
-            values = moved  # these could be codes, and a rare one must not be blurred into itself
-    if ranged and people.take(filled).count >= 4 * people.min_count:
-        return _ranges(column, values, people, thresholds, rng, bool(common[blank].any()))
     if common.sum() > MOST_LEVELS:
         raise SteelyardError(
             f"{column.name} has {counted(int(common.sum()), 'level')}, and the limit is "
@@ -83,7 +86,7 @@ def _protected(
         values[rare] = np.nan
     elif rare.any():
         given = values[rare]
-        values[rare] = _redrawn(values, filled & ~rare, people, len(given), rng)
+        values[rare] = _redrawn(values, ~np.isnan(values) & ~rare, people, len(given), rng)
         if not isinstance(column, Categories):
             values[rare] = np.where(np.isnan(given), values[rare], _nearest(kept, given))
     distinct, codes = np.unique(values, return_inverse=True)
@@ -115,12 +118,7 @@ def _cumulative(places: Integers, people: People) -> Floats:
 
 
 def _ranges(
-    column: Column,
-    real: Floats,
-    people: People,
-    thresholds: Sequence[float],
-    rng: Generator,
-    blanks_stay: bool,
+    column: Column, real: Floats, people: People, thresholds: Sequence[float], rng: Generator
 ) -> Protected:
     filled = ~np.isnan(real)
     single = isinstance(column, Numbers) and str(column.dtype).lower() == "float32"
@@ -131,7 +129,8 @@ def _ranges(
     values = np.clip(real, min(low, high), high)
     unit = abs(numbers).max()  # so that no square overflows
     flattened = bool((values[filled] / unit).std() < 0.9 * (numbers / unit).std())
-    if rare := 0 if blanks_stay else int((~filled).sum()):
+    blanks = people.take(~filled)
+    if rare := len(blanks.weights) if blanks.count < people.min_count else 0:
         values[~filled] = _redrawn(values, filled, people, rare, rng)
     distinct, places = np.unique(values, return_inverse=True)
     known = int((~np.isnan(distinct)).sum())
@@ -140,16 +139,21 @@ def _ranges(
     wanted = [*np.searchsorted(distinct, thresholds, "right"), *tenths, *_finer(ranked, distinct)]
     starts = _cut(wanted, held, people.min_count) + [len(distinct)] * (known < len(distinct))
     groups = np.unique(np.searchsorted([*tenths, known], starts[:-1], "right"), return_inverse=True)
-    # A value that few hold is blurred as far as the third person on its nearer side.
-    reach, blurred = np.zeros(len(distinct)), np.flatnonzero(held < people.min_count)
-    centre = distinct[blurred]
-    below = ranked[np.maximum(np.searchsorted(ranked, centre) - 3, 0)]
-    above = ranked[np.minimum(np.searchsorted(ranked, centre, "right") + 2, len(ranked) - 1)]
-    reach[blurred] = np.minimum(centre - below, above - centre)
+    reach = _reach(distinct, held < people.min_count, ranked)
     cumulative = _cumulative(places, people)
     variable = Variable(distinct, np.array(starts), cumulative, groups[1], reach, grid)
     codes = np.repeat(np.arange(variable.size, dtype=np.int16), np.diff(starts))[places]
     return Protected(_thinned(variable, reach), codes, rare, flattened=flattened)
+
+
+def _reach(distinct: Floats, rare: Flags, ranked: Floats) -> Floats:
+    """A value that few hold is blurred as far as the third person on its nearer side."""
+    reach, blurred = np.zeros(len(distinct)), np.flatnonzero(rare)
+    centre = distinct[blurred]
+    below = ranked[np.maximum(np.searchsorted(ranked, centre) - 3, 0)]
+    above = ranked[np.minimum(np.searchsorted(ranked, centre, "right") + 2, len(ranked) - 1)]
+    reach[blurred] = np.minimum(centre - below, above - centre)
+    return reach
 
 
 def _cap(values: Floats, people: People, grid: Grid) -> float:

@@ -13,6 +13,7 @@ from steelyard.errors import Faults, SteelyardError, counted, listing
 from steelyard.numerics import Flags, Floats
 from steelyard.steps.synthesize.columns import Column, Numbers
 from steelyard.steps.synthesize.real import Real
+from steelyard.steps.synthesize.rows import People
 from steelyard.steps.synthesize.variables import Variable
 from steelyard.tables.expressions import computed, derived, truth
 from steelyard.tables.expressions.syntax import columns_in, parsed
@@ -157,16 +158,20 @@ def read_rules(
     given: Sequence[dict[str, str] | str], real: Real, reader: Reader, warnings: list[str]
 ) -> list[Rule]:
     """The rules, each checked and tried on the real rows."""
-    rules, faults = [], Faults()
+    if not given:
+        return []
+    table = reader.table(dict(enumerate(real.rows.values)))
+    table, rules, faults = attrs.evolve(table, name="the data to synthesize"), [], Faults()
     for entry in given:
         texts = {"require": entry} if isinstance(entry, str) else entry
         with faults:
-            rules.append(_tried(texts.get("when"), texts["require"], real, reader, warnings))
+            rule = _rule(texts.get("when"), texts["require"], real, reader)
+            rules.append(_tried(rule, table, real.people, warnings))
     faults.refuse()
     return rules
 
 
-def _tried(when: str | None, require: str, real: Real, reader: Reader, notes: list[str]) -> Rule:
+def _rule(when: str | None, require: str, real: Real, reader: Reader) -> Rule:
     texts = list(filter(None, (when, require)))
     rule = Rule(when, require, reader, tuple(sorted({k for t in texts for k in reader.needs(t)})))
     gone = Table(pd.DataFrame(), "", dict.fromkeys(real.left_out))
@@ -175,10 +180,12 @@ def _tried(when: str | None, require: str, real: Real, reader: Reader, notes: li
             f"the rule {rule} reads {listing(lost)}, which is left out ({real.left_out[lost[0]]}); "
             "remove the rule"
         )
-    table = attrs.evolve(
-        reader.table(dict(enumerate(real.rows.values))), name="the data to synthesize"
-    )
-    applies, holds = rule.applies(table), truth(table, require)
+    return rule
+
+
+def _tried(rule: Rule, table: Table, people: People, notes: list[str]) -> Rule:
+    """With what the real rows in `table` say of it."""
+    applies, holds = rule.applies(table), truth(table, rule.require)
     if not rule.columns:
         raise SteelyardError(f"the rule {rule} names no column; write one without quotes")
     notes += table.take_notes()
@@ -187,5 +194,5 @@ def _tried(when: str | None, require: str, real: Real, reader: Reader, notes: li
             f"the real data breaks the rule {rule} in {counted(broken, 'row')}; no synthetic "
             "row does"
         )
-    undecided = real.people.take(applies & np.isnan(holds)).count
-    return attrs.evolve(rule, blanks_pass=undecided >= real.people.min_count, broken=broken)
+    undecided = people.take(applies & np.isnan(holds)).count
+    return attrs.evolve(rule, blanks_pass=undecided >= people.min_count, broken=broken)

@@ -85,10 +85,10 @@ def _pairs(ranked: Floats, most: int) -> Integers:
 def _behaviour(first: Floats, second: Floats) -> Literal["constant", "waves"] | None:
     """Whether the pairs with no blank are equal far more often than by chance, or far less."""
     known = ~np.isnan(first + second)
-    same, count = np.count_nonzero(first == second), np.count_nonzero(known)
+    same, count = int(np.count_nonzero(first == second)), int(np.count_nonzero(known))
     if 0.03 * count < same < 0.9 * count:
         return None  # whatever chance gives, which takes longer to find
-    counts = np.bincount(pd.factorize(np.append(first[known], second[known]))[0])
+    counts = np.unique(np.append(first[known], second[known]), return_counts=True)[1]
     by_chance = counts @ (counts - 1) / (2 * max(2 * count - 1, 1))
     if by_chance >= 12 and same <= 0.03 * by_chance:
         return "waves"

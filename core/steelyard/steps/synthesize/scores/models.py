@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 from numpy.random import Generator
 
+from steelyard.activity import progress
 from steelyard.numerics import Flags, Floats, Integers
-from steelyard.steps.synthesize.rows import Rows
+from steelyard.steps.synthesize.rows import Rows, quantiles
 
 _MOST_ROWS = 50_000  # of each file
-_MOST_LEVELS = 250  # the model takes no more
+_MOST_LEVELS = 250
 
 
 def auc(yes: Floats, no: Floats, weights: tuple[Floats, Floats] | None = None) -> float:
@@ -40,8 +41,8 @@ def propensity_auc(train: Rows, synthetic: Rows, numeric: Sequence[bool], rng: G
     first, second = _some(train, rng), rng.permutation(len(synthetic))[:_MOST_ROWS]
     x, weights = _stacked(train.take(first), synthetic.take(second), numeric)
     rows = np.arange(len(x))
-    halves = [_tested(x, rows >= len(first), weights, rows % 2 == k, numeric) for k in (0, 1)]
-    return float(np.mean(halves))
+    halves = progress([rows % 2 == 0, rows % 2 == 1], "Telling synthetic rows from real")
+    return float(np.mean([_tested(x, rows >= len(first), weights, fit, numeric) for fit in halves]))
 
 
 def _some(file: Rows, rng: Generator) -> Integers:
@@ -53,11 +54,18 @@ def _stacked(first: Rows, second: Rows, numeric: Sequence[bool]) -> tuple[Floats
         [np.append(*pair) for pair in zip(first.values, second.values, strict=True)]
     )
     for column, is_number in zip(x.T, numeric, strict=True):
-        if not is_number:
-            common = np.sort(pd.Series(column).value_counts().index[:_MOST_LEVELS])
-            places = pd.Index(common).get_indexer(column) % (_MOST_LEVELS + 1)
-            column[:] = np.where(np.isnan(column), np.nan, places)
+        column[:] = np.where(np.isnan(column), np.nan, _binned(column, is_number))
     return x, np.concatenate([file.weights / file.weights.mean() for file in (first, second)])
+
+
+def _binned(values: Floats, is_number: bool) -> Floats | Integers:
+    """With no more levels than the model takes. Its own binning of weighted rows takes seconds."""
+    if not is_number:
+        common = np.sort(pd.Series(values).value_counts().index[:_MOST_LEVELS])
+        return pd.Index(common).get_indexer(values) % (_MOST_LEVELS + 1)
+    if len(pd.unique(values)) <= _MOST_LEVELS:
+        return values
+    return np.searchsorted(quantiles(values, _MOST_LEVELS), values)
 
 
 def _tested(x: Floats, y: Flags, weights: Floats, fit: Flags, numeric: Sequence[bool]) -> float:

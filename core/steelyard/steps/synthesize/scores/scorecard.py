@@ -93,20 +93,23 @@ def score(
 
 def _by_tables(coded: Coded, order: int, rng: Generator) -> dict[str, float]:
     """Mean total variation distances, and with a holdout the attack on membership."""
-    tables, train = coded.tables(order, rng), coded.parts[0]
-    distances, evidence, floor = np.zeros(3), np.zeros(coded.parts[-1].stop), 1 / train.stop
-    for k in progress(range(len(tables)), f"Scoring {order}-way tables"):
-        cells, size = coded.cells(tables[k])
-        real, synthetic, *held = coded.counted(cells, size)
+    tables, parts = coded.tables(order, rng), coded.parts
+    distances, evidence = np.zeros(3), [np.zeros(len(shares)) for shares in coded.shares[::2]]
+    # The attack knows every other row of the holdout, and is tried on the rest.
+    known = coded.shares[-1] * (np.arange(len(coded.shares[-1])) % 2 == 0)
+    known /= known.sum()
+    floor = 1 / len(coded.shares[0])
+    for table in coded.crossings(progress(tables, f"Scoring {order}-way tables")):
+        real, synthetic, *held = map(table.counted, parts, coded.shares)
         distances[0] += abs(synthetic - real).sum()
         if held:
             distances[1:] += abs(synthetic - held[0]).sum(), abs(real - held[0]).sum()
-            weights = coded.shares[2][::2]
-            reference = np.bincount(cells[coded.parts[2]][::2], weights / weights.sum(), size)
-            evidence += np.log((synthetic + floor) / (reference + floor))[cells]
+            ratios = np.log((synthetic + floor) / (table.counted(parts[2], known) + floor))
+            for rows, sums in zip(parts[::2], evidence, strict=True):
+                table.add(ratios, rows, sums)
     found = dict(zip(("train", "test", "real"), distances / (2 * len(tables)), strict=True))
-    if len(coded.parts) > 2:
-        found["member"] = auc(evidence[train], evidence[coded.parts[2]][1::2])
+    if len(parts) > 2:
+        found["member"] = auc(evidence[0], evidence[1][1::2])
     return found
 
 
@@ -131,14 +134,14 @@ def _nearer(coded: Coded, rng: Generator) -> float:
     def some(file: int, most: int) -> Any:
         rows = np.arange(coded.parts[file].start, coded.parts[file].stop)
         rows = rng.choice(rows, most, replace=False) if len(rows) > most else rows
-        return np.array([codes[rows] for codes in coded.codes], np.int32).astype(np.int16)
+        return np.ascontiguousarray(coded.codes[:, rows], np.int16)
 
     equal = min(len(coded.shares[0]), len(coded.shares[2]), _MOST_SEARCHED)
     rows, train, test = some(1, _MOST_NEAREST).T.copy(), some(0, equal), some(2, equal)
-    parts, nearer = list(spans(len(rows), train.size, 1 << 30)), 0.0
-    for k in progress(range(len(parts)), "Finding the nearest rows"):
-        own = rows[parts[k]]
-        nearer += (1 + np.sign(_most_alike(own, train) - _most_alike(own, test))).sum() / 2
+    nearer = 0.0
+    for part in progress(spans(len(rows), train.size, 1 << 30), "Finding the nearest rows"):
+        lead = _most_alike(rows[part], train) - _most_alike(rows[part], test)
+        nearer += (1 + np.sign(lead)).sum() / 2
     return nearer / len(rows)
 
 
