@@ -205,3 +205,22 @@ def test_any_file_loses_its_unique_rows_and_rare_values(seed, count, columns, me
             assert made[name].dropna().between(ranked.iloc[4], ranked.iloc[-5]).all()
         else:
             assert (real[name].value_counts()[made[name].dropna().unique()] >= 5).all()
+
+
+def test_the_report_tells_a_board_what_passed_and_which_files_are_real(tmp_path):
+    def results(**options):
+        return set(sy.synthesize(people(3000), seed=1, **options).diagnostics["checks"].result)
+
+    assert results(holdout=0.5) == {"for you to confirm", "passed"}
+    assert "not measured" in results()
+    assert "failed" in results(method=Copy())
+    sy.run({"calibrate": {"data": people(), "population": 2000}, "synthesize": {}}).save(tmp_path)
+    page = (tmp_path / "report.html").read_text()
+    assert "synthetic rows are in <b>synthesize.csv</b>" in page
+    assert "confidential results: calibrate.csv" in page
+
+
+def test_a_pair_is_reported_under_its_own_columns_where_a_gap_is_learned():
+    real = people().assign(start=np.arange(600) % 300 + 0.5)
+    result = sy.synthesize(real.assign(end=real.start + real.rooms), rules="end > start", seed=1)
+    assert set(result.diagnostics["associations"].second) <= set(result.data)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -18,7 +17,7 @@ from steelyard.steps.synthesize.columns import Categories, Column, Dates, Number
 from steelyard.steps.synthesize.plan import Plan
 from steelyard.steps.synthesize.problem import Synthesized
 from steelyard.steps.synthesize.protection import Protected
-from steelyard.steps.synthesize.release import Released
+from steelyard.steps.synthesize.release import Mended, Released
 from steelyard.steps.synthesize.rows import People, Rows, quantiles
 from steelyard.steps.synthesize.scores.scorecard import ALARMS, MEASURES, Scorecard, score
 from steelyard.steps.synthesize.variables import Variable
@@ -59,48 +58,86 @@ def describe(
     step: Step, plan: Plan, released: Released, answer: Synthesized, seed: int, rng: Generator
 ) -> tuple[Summary, Diagnostics]:
     card = scored(plan, released, rng)
-    rows = [
-        (MEASURES[name][0], name, value, card.real.get(name, np.nan), *MEASURES[name][1:])
-        for name, value in card.scores.items()
-    ]
-    scorecard = pd.DataFrame(rows, columns=["kind", "measure", "value", "real", "ideal", "meaning"])
-    mended = released.mended
     tables = {
-        "scorecard": scorecard,
+        "scorecard": _scorecard(card),
+        "checks": pd.DataFrame(_checks(plan, released, card), columns=["check", "found", "result"]),
         "columns": pd.DataFrame(_columns(plan)),
         "margins": pd.DataFrame(_margins(plan, released)),
         "associations": _associations(plan, card),
-        "mended": pd.DataFrame(
-            {
-                "mend": [
-                    "numbers drawn again within their ranges",
-                    "cells taken from a similar row",
-                    "replaced by a similar synthetic row",
-                    "mixed with others, as copies of real rows",
-                ],
-                "rows": [mended.redrawn, mended.changed, mended.replaced, mended.copies],
-            }
-        ),
+        "mended": _mended(released.mended),
     }
     if plan.rules:
         broken = [(str(rule), rule.broken, 0) for rule in plan.rules]
         tables["rules"] = pd.DataFrame(broken, columns=["rule", "real_rows", "synthetic_rows"])
     for name, table in answer.diagnostics.items():
         tables[f"method_{name}" if name in tables else name] = pd.DataFrame(table)
-    weighted = "weighted " * bool(np.ptp(plan.train.weights))
+    opening = [_sentence(step, plan, card, answer.note, seed), *_taken_as_numbers(plan)]
+    shown = tables["scorecard"].drop(columns="meaning")
+    if plan.test:
+        return [*opening, shown], tables
+    hint = "Set holdout to score prediction and the risk to the people in the data."
+    return [*opening, shown.drop(columns="real"), hint], tables
+
+
+def _sentence(step: Step, plan: Plan, card: Scorecard, note: str, seed: int) -> str:
+    rows = "weighted real rows" if np.ptp(plan.train.weights) else "real rows"
+    method = f"{step.method_name} ({note})" if note else step.method_name
     sentence = (
         f"{step.name}: made {counted(plan.problem.n, 'row')} of "
-        f"{counted(len(plan.real.order), 'column')} from {len(plan.train):,} {weighted}real rows "
-        f"by {step.method_name}{f' ({answer.note})' if answer.note else ''}, seed {seed}. None is "
-        f"a unique real row{' or breaks a rule' * bool(plan.rules)}, and rare categories and "
-        "extreme values are gone. That is no formal privacy guarantee."
+        f"{counted(len(plan.real.order), 'column')} from {len(plan.train):,} {rows} by {method}, "
+        f"seed {seed}. None is a unique real row{' or breaks a rule' if plan.rules else ''}, and "
+        "rare categories and extreme values are gone. That is no formal privacy guarantee."
     )
     for name, (limit, fault) in ALARMS.items():
         if card.scores.get(name, 0) > limit:
             sentence += f" By {name}, the file {fault}."
-    shown = scorecard.drop(columns=["meaning", *([] if plan.test else ["real"])])
-    hint = ["Set holdout to score prediction and the risk to the people in the data."]
-    return [sentence, *_taken_as_numbers(plan), shown, *(hint * (not plan.test))], tables
+    return sentence
+
+
+def _scorecard(card: Scorecard) -> pd.DataFrame:
+    rows = [
+        (MEASURES[name][0], name, value, card.real.get(name, np.nan), *MEASURES[name][1:])
+        for name, value in card.scores.items()
+    ]
+    return pd.DataFrame(rows, columns=["kind", "measure", "value", "real", "ideal", "meaning"])
+
+
+def _checks(plan: Plan, released: Released, card: Scorecard) -> Iterator[tuple[str, str, str]]:
+    """What a disclosure board asks, what was found, and how that stands."""
+    real, scores, judge = plan.real, card.scores, "for you to confirm"
+    left_out = listing(real.identifiers, len(real.identifiers)) if real.identifiers else "none"
+    yield "Identifiers that were left out", left_out, judge
+    person = f"the rows with the same {real.owner}" if real.owner else "each row"
+    yield "Counted as one person", person, judge
+    yield "Fewest people behind a released category", str(plan.people.min_count), judge
+    counts = {
+        "Rows equal to a unique real row": round(scores["uniques_train"] * plan.problem.n),
+        "Rare categories and extreme values passed on": round(scores["rare_values_copied"]),
+        "Rows that the method copied": released.mended.copies,
+    }
+    for check, count in counts.items():
+        yield check, f"{count:,}", "failed" if count else "passed"
+    attacks = {
+        "nearer_train": "Rows nearer to the people learned from than to others",
+        "member3_auc": "Success of an attack on who was in the data",
+    }
+    for name, check in attacks.items():
+        if name not in scores:
+            yield check, "set holdout to measure it", "not measured"
+            continue
+        limit = ALARMS[name][0]
+        found = f"{name} is {scores[name]:.3f}; chance gives 0.5, and the limit is {limit}"
+        yield check, found, "failed" if scores[name] > limit else "passed"
+
+
+def _mended(mended: Mended) -> pd.DataFrame:
+    rows = {
+        "numbers drawn again within their ranges": mended.redrawn,
+        "cells taken from a similar row": mended.changed,
+        "replaced by a similar synthetic row": mended.replaced,
+        "mixed with others, as copies of real rows": mended.copies,
+    }
+    return pd.DataFrame(rows.items(), columns=["mend", "rows"])
 
 
 def _taken_as_numbers(plan: Plan) -> list[str]:
@@ -169,11 +206,10 @@ def _shares(places: Any, people: People, count: int) -> Floats:
 
 
 def _associations(plan: Plan, card: Scorecard) -> pd.DataFrame:
-    (real, synthetic), names = card.associations, plan.problem.names
-    rows = [
-        (names[a], names[b], real[a, b], synthetic[a, b])
-        for a, b in itertools.combinations(range(len(names)), 2)
-    ]
-    rows.sort(key=lambda row: -abs(row[2] - row[3]))
-    table = pd.DataFrame(rows[:_MOST_PAIRS], columns=["first", "second", "real", "synthetic"])
-    return table.round(4)
+    """The pairs that differ most."""
+    names = np.array([column.name for column in plan.real.columns])
+    first, second = np.triu_indices(len(names), 1)
+    real, synthetic = (own[first, second] for own in card.associations)
+    pairs = {"first": names[first], "second": names[second], "real": real, "synthetic": synthetic}
+    worst = np.argsort(-abs(real - synthetic), kind="stable")[:_MOST_PAIRS]
+    return pd.DataFrame({key: values[worst] for key, values in pairs.items()}).round(4)

@@ -47,7 +47,7 @@ class Synthesis(StepResult):
         self._data = _written(plan, released)
         self._codebook = _codebook(plan, self._data)
         told = partial(describe, step, plan, released, answer, context.seed)
-        warnings = [*plan.warnings, *cautions(released), *_beside_real_rows(context)]
+        warnings = [*plan.warnings, *cautions(released), *_beside_real_rows(step, context)]
         super().__init__(step, context, real.table, warnings, lambda: told(streams(_SCORE)))
         self.warnings = discreet([*self.warnings, *real.table.take_notes()])
         if isinstance(source, Result):
@@ -72,12 +72,15 @@ class Synthesis(StepResult):
         return super().save(folder, format)
 
 
-def _beside_real_rows(context: Context) -> list[str]:
+def _beside_real_rows(step: Step, context: Context) -> list[str]:
     real = [name for name, result in context.results.items() if not isinstance(result, Synthesis)]
+    if not real:
+        return []
     return [
-        f"this study also saves and reports the real data of {listing(real)}; to get a folder that "
-        "can be passed on, run synthesize alone with this study's results folder as its data"
-    ] * bool(real)
+        f"this study also saves and reports the real data of {listing(real)}. Only the table of "
+        f"{step.name} is synthetic; for a folder with no real rows, run synthesize alone with this "
+        "study's results folder as its data"
+    ]
 
 
 def _written(plan: Plan, released: Released) -> pd.DataFrame:
