@@ -15,6 +15,7 @@ from conftest import SHARED, needs_shared
 from steelyard.numerics.rounding import apportioned
 from steelyard.steps.simulate.counting import Moments
 from steelyard_plugins.simulators import evidence, logit
+from steelyard_plugins.simulators.assigning import assigned
 from steelyard_plugins.simulators.control import controlled
 from steelyard_plugins.simulators.draws import Stream, philox
 
@@ -126,6 +127,18 @@ def test_control_solves_the_linear_programme(seed, zeros, spread):
         )
         tilted = special.softmax(np.where(p > 0, logs, -np.inf), axis=1)
         assert found.chances == pytest.approx(tilted, abs=1e-7)
+
+
+@pytest.mark.parametrize("reach", [0.01, 3, 30])
+def test_leaving_out_far_moves_changes_no_assignment(reach):
+    rng = np.random.default_rng(0)
+    scores, starts = 3 * rng.gumbel(size=(4000, 5)), np.arange(0, 4001, 200)
+    totals = rng.multinomial(200, np.full(5, 0.2), 20)
+    whole, near = (
+        assigned(scores, starts, totals, np.zeros((20, 5)), own) for own in (np.inf, reach)
+    )
+    assert (near[0] == whole[0]).all()
+    assert (near[1] == -1).all()
 
 
 @pytest.mark.parametrize(("wanted", "moved"), [(180, [1]), (230, [1, 2]), (300, [1, 2, 3])])

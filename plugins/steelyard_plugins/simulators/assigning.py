@@ -2,7 +2,8 @@
 
 This is a transportation problem with few sinks. Every agent starts at its best level under some
 prices, and successive shortest paths over the levels then carry off the excess one agent at a time.
-The cheapest agent to move from one level to another is the top of a heap.
+The cheapest agent to move from one level to another is the top of a heap. Most agents are too
+far from any other level to matter, so a first try leaves their moves out.
 """
 
 from typing import Any, NamedTuple
@@ -11,6 +12,8 @@ import numpy as np
 
 import steelyard as sy
 from steelyard_plugins.simulators.draws import Codes
+
+_REACH = 30  # of a first try, in units of score, times the share of agents who must move
 
 
 class _Heaps(NamedTuple):
@@ -32,23 +35,32 @@ class _Paths(NamedTuple):
 
 
 def assigned(
-    scores: sy.Floats, starts: Any, totals: Any, prices: sy.Floats
+    scores: sy.Floats, starts: Any, totals: Any, prices: sy.Floats, reach: float = _REACH
 ) -> tuple[Codes, sy.Integers]:
     """For runs of rows: the levels; and for each run -1, or a level whose total it cannot meet.
 
     A score of minus infinity rules a level out. `prices` only save time.
     """
-    size, prices = totals.shape[1], np.where(totals > 0, prices, -np.inf)
-    levels, counts, short = best_levels(scores, starts, prices)
+    size, sizes, found = totals.shape[1], np.diff(starts), np.where(totals > 0, prices, -np.inf)
+    levels, counts, short = best_levels(scores, starts, found)
     short = np.where(totals.min(axis=1) < 0, totals.argmax(axis=1), short)
     moves = np.maximum(counts - totals, 0).sum(axis=1) * (short < 0)
     # A path adds at most one agent to each level.
-    room = (size - 1) * (np.diff(starts) + size * moves).max(initial=0)
+    room = (size - 1) * (sizes + size * moves).max(initial=0)
     firsts, lengths = np.empty((2, size, size), np.int64)
     parents, movers = np.empty((2, size), np.int64)
     heaps = _Heaps(firsts, lengths, np.empty(room), np.empty(room, np.int32))
     paths = _Paths(np.empty(size), parents, movers, np.empty(size, bool))
-    _settle(scores, starts, totals, prices, counts, moves, heaps, paths, levels, short)
+    limits = reach * (moves + 3) / np.maximum(sizes, 1)
+    _settle(scores, starts, totals, found, counts, moves, limits, heaps, paths, levels, short)
+    # The moves that were left out can pay only if the prices have parted by their limit.
+    rises = np.where(totals > 0, found - prices, 0).max(axis=1)
+    again = (moves > 0) & (limits < np.inf) & ((short >= 0) | (rises >= limits))
+    if again.any():
+        rows, firsts = again.repeat(sizes), np.append(0, sizes[again].cumsum())
+        levels[rows], short[again] = assigned(
+            scores[rows], firsts, totals[again], prices[again], np.inf
+        )
     return levels, short
 
 
@@ -91,6 +103,7 @@ def _settle(
     prices: sy.Floats,
     counts: Any,
     moves: Any,
+    limits: sy.Floats,
     heaps: _Heaps,
     paths: _Paths,
     levels: Codes,
@@ -105,7 +118,7 @@ def _settle(
             for b in range(size):
                 heaps.firsts[a, b], heaps.lengths[a, b] = room, 0
                 room += (counts[run, a] + moves[run]) * (a != b)
-        _enter(heaps, scores, levels, starts[run], starts[run + 1])
+        _enter(heaps, scores, levels, prices[run], limits[run], starts[run], starts[run + 1])
         for _ in range(moves[run]):
             level = _nearest(heaps, levels, counts[run], totals[run], prices[run], paths)
             if not paths.distances[level] < np.inf:
@@ -115,7 +128,7 @@ def _settle(
             while paths.parents[level] >= 0:
                 mover = paths.movers[level]
                 levels[mover] = level
-                _enter(heaps, scores, levels, mover, mover + 1)
+                _enter(heaps, scores, levels, prices[run], np.inf, mover, mover + 1)
                 level = paths.parents[level]
             counts[run, level] -= 1
 
@@ -161,15 +174,24 @@ def _nearest(
 
 
 @sy.kernel
-def _enter(heaps: _Heaps, scores: sy.Floats, levels: Codes, start: int, end: int) -> None:
-    """Put each of these agents into the heap of every move that it could make."""
+def _enter(
+    heaps: _Heaps,
+    scores: sy.Floats,
+    levels: Codes,
+    prices: sy.Floats,
+    limit: float,
+    start: int,
+    end: int,
+) -> None:
+    """Put each of these agents into the heap of each move that would cost less than the limit."""
     firsts, lengths, costs, agents = heaps
     for agent in range(start, end):
-        a = levels[agent]
+        row = np.uint64(agent)
+        a = np.uint64(levels[row])
         for other in range(len(firsts) - 1):
-            b = other + (other >= a)
-            cost = scores[agent, a] - scores[agent, b]
-            if cost < np.inf:
+            b = np.uint64(other + (other >= levels[row]))
+            cost = scores[row, a] - scores[row, b]
+            if cost + prices[a] - prices[b] < limit:
                 first, place = firsts[a, b], lengths[a, b]
                 lengths[a, b] += 1
                 while place > 0 and costs[first + (place - 1) // 2] > cost:

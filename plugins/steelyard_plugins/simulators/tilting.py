@@ -17,10 +17,13 @@ def tilted(
     chances: sy.Floats, priorities: sy.Floats, starts: Any, totals: sy.Floats, tolerance: float
 ) -> tuple[sy.Floats, sy.Floats, sy.Flags]:
     """For runs of rows: the new probabilities, each run's tilt, and whether it met its totals."""
-    out, tilts = chances.copy(), np.zeros(totals.shape)
+    out, tilts = np.empty_like(chances), np.zeros(totals.shape)
     empty = starts[1:] == starts[:-1]
     met = empty & (np.abs(totals).max(axis=1) <= tolerance)
-    runs = np.flatnonzero(~empty & (totals.min(axis=1) >= 0))
+    negative = totals.min(axis=1) < 0
+    if negative.any():
+        out[:] = chances
+    runs = np.flatnonzero(~empty & ~negative)
     _solve(chances, priorities, starts, runs, totals, tolerance, out, tilts, met)
     return out, tilts, met
 

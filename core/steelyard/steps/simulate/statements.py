@@ -56,9 +56,8 @@ def statements_of(inputs: Inputs, geography: Geography, warnings: list[str]) -> 
     found: Statements = {}
     for key, rows in cells.groupby(by if by[1:] else by[0], sort=True).indices.items():
         time, *labels = key if by[1:] else [key]
-        if (
-            when := inputs.calendar.places[time] if time else inputs.periods[-1]
-        ) not in inputs.periods:
+        when = inputs.calendar.places[time] if time else inputs.periods[-1]
+        if when not in inputs.periods:
             unused.add(when)
             continue
         targets = given.targets(rows.tolist(), "refuse", faults)

@@ -86,9 +86,8 @@ def run(
         return outcome
     # A block's sums are as large as the result, so a large frame has long blocks.
     size, tally = max(10, len(problem) // 20_000), None
-    for part in blocks(
-        partial(_block, name, problem, answer), replicates, size, "Drawing replicates"
-    ):
+    work = partial(_block, name, problem, answer)
+    for part in blocks(work, replicates, size, "Drawing replicates"):
         if tally is None:
             tally = part
         else:

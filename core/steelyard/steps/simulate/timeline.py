@@ -27,11 +27,8 @@ def timeline_of(
     inputs: Inputs, waves: Integers, history: History, as_of: Integers, warnings: list[str]
 ) -> Timeline:
     """`as_of` are the times at which the households were last seen."""
-    clock, names, seen = (
-        inputs.calendar.times,
-        inputs.calendar.labels,
-        np.flatnonzero(np.bincount(as_of)).tolist(),
-    )
+    clock, names = inputs.calendar.times, inputs.calendar.labels
+    seen = np.flatnonzero(np.bincount(as_of)).tolist()
     if seen[0] >= inputs.periods[-1]:
         raise SteelyardError(
             f"every household was last seen in {names[seen[0]]}, so periods must go on from there"

@@ -69,20 +69,8 @@ class Control:
         apart = ~self.shares & (
             np.abs(sums - sizes) > np.maximum(TOTAL_ROUNDING * sizes, 0.5) + 1e-9
         )
-        for group in np.flatnonzero(apart)[:1].tolist():
-            others = (
-                f", and they do not fit in {counted(int(apart.sum()) - 1, 'more place')}"
-                * bool(apart.sum() > 1)
-            )
-            empty = [repr(self.labels[k]) for k in np.flatnonzero(self.stated[group] == 0).tolist()]
-            faults.append(
-                f"the targets for {self.name}{self.where(group)} add up to {exact(sums[group])}, "
-                f"but there are {sizes[group]:.0f} households{others}; correct them"
-                + f" (there are none for {listing(empty)})"
-                * bool(empty)
-                + ", give them as share or percent, or, if households have come or gone, state "
-                f"their number as the total of the variable {HOUSEHOLDS}"
-            )
+        if apart.any():
+            faults.append(self._misfit(np.flatnonzero(apart).tolist(), sizes))
         over = (self.fixed > wanted + 1 - 1e-9) & ~apart[:, None]
         for group, level in np.argwhere(over if self.errors is None else over & (self.errors == 0)):
             faults.append(
@@ -91,6 +79,22 @@ class Control:
                 f"{counted(self.fixed[group, level], 'household')} there; correct one of them"
             )
         faults.refuse()
+
+    def _misfit(self, groups: list[int], sizes: Floats) -> str:
+        group, *others = groups
+        text = (
+            f"the targets for {self.name}{self.where(group)} add up to "
+            f"{exact(self.stated[group].sum())}, but there are {sizes[group]:.0f} households"
+        )
+        if others:
+            text += f", and they do not fit in {counted(len(others), 'more place')}"
+        text += "; correct them"
+        if empty := np.flatnonzero(self.stated[group] == 0).tolist():
+            text += f" (there are none for {listing([repr(self.labels[k]) for k in empty])})"
+        return (
+            f"{text}, give them as share or percent, or, if households have come or gone, state "
+            f"their number as the total of the variable {HOUSEHOLDS}"
+        )
 
 
 def _summing_to_zero(errors: Floats, noise: Floats) -> Floats:
