@@ -513,3 +513,17 @@ def test_a_frame_that_was_numbered_apart_from_the_history_is_noticed(history):
 def test_totals_that_fit_nowhere_are_one_fault(history, totals):
     with pytest.raises(sy.SteelyardError, match=r"^the targets .* do not fit in 1 more place;"):
         simulate(history, targets=totals.assign(total=totals.total * 2))
+
+
+def test_a_backtest_takes_only_the_places_from_the_frame(history, totals):
+    step = NAMES | PLACES | {"periods": 2022, "replicates": 2, "targets": totals}
+    compare = {"replicates": 1, "true_totals": True, "simulate": ["carry-forward", "agents"]}
+    bare = {
+        "data": history.drop(columns=["region", "zone"]),
+        "frame": history[history.year == 2020],
+    }
+    whole, placed = (
+        sy.compare({"seed": 1, "simulate": step | own, "compare": compare}).data
+        for own in ({"data": history}, bare)
+    )
+    assert placed.psu_rmse.tolist() == pytest.approx(whole.psu_rmse.tolist())

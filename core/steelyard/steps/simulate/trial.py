@@ -80,10 +80,10 @@ def prepare(steps: Sequence[Step], options: SimulateTrialOptions, context: Conte
     source = context.resolve(steps[0].data, "data")
     variants, warnings, scored = [], list[str](), []
     for step in steps:
-        for option, own in (("true_totals", "targets"), ("known_share", "known")):
-            if getattr(options, option) and getattr(step.options, own) is not None:
-                raise UsageError(f"compare has {option}, and {step.name} has {own}; remove one")
         inputs = _with_held_out(read_inputs(step, source, context), warnings)
+        for option, own in (("true_totals", "targets"), ("known_share", "known")):
+            if getattr(options, option) and getattr(inputs, own) is not None:
+                raise UsageError(f"compare has {option}, and {step.name} has {own}; remove one")
         inputs, later = _split(inputs, options.known_share, context.streams("known_share")())
         horizons = []
         for count in range(1, len(inputs.periods) + 1):
@@ -127,10 +127,26 @@ def _with_held_out(inputs: Inputs, warnings: list[str]) -> Inputs:
     unused = [key for key in ("frame", "targets", "known") if getattr(inputs, key) is not None]
     warnings.append(
         f"{name} ends before the periods, so its last {counted(count, 'wave')} stood in for them"
-        + f", without {listing(unused)}" * bool(unused)
+        + f", without the values of {listing(unused)}" * bool(unused)
     )
     calendar = attrs.evolve(inputs.calendar, periods=waves[-count:], dated=True)
-    return attrs.evolve(inputs, calendar=calendar, frame=None, targets=None, known=None)
+    frame = _placed(inputs, waves[-count - 1])
+    return attrs.evolve(inputs, calendar=calendar, frame=frame, targets=None, known=None)
+
+
+def _placed(inputs: Inputs, wave: int) -> Records | None:
+    """Where only the frame says where households are: their rows of this wave, with its places."""
+    history = inputs.history
+    if not inputs.frame or all((codes >= 0).any() for codes in history.traits.values()):
+        return None
+    frame = inputs.frame.latest()
+    own = history.take((history.time == wave) & np.isin(history.household, frame.household))
+    rows = np.searchsorted(frame.household, own.household)
+    traits = {
+        name: np.where(codes[rows] < 0, own.traits[name], codes[rows])
+        for name, codes in frame.traits.items()
+    }
+    return attrs.evolve(own, traits=traits)
 
 
 def _split(inputs: Inputs, share: float, rng: np.random.Generator) -> tuple[Inputs, Records]:
