@@ -46,23 +46,9 @@ class ApproximateEntropy(MaximumEntropy):
             raise ValueError("learner must be an object with fit and predict, given from Python")
 
     def calibrate(self, problem: sy.CalibrationProblem) -> sy.Calibrated:
-        if problem.frame is None or problem.x.sizes[:1] != (1,):
-            raise sy.SteelyardError("amem predicts for the whole population; give on and a frame")
-        if problem.members is not None:
-            raise sy.SteelyardError("amem predicts row by row, so it cannot use same_within")
+        _require_frame(problem)
         if problem.data["outcome"].shape[1] > 1:
             raise sy.SteelyardError(f"amem takes one outcome, but {self.outcome!r} matches several")
-        if "means" not in (cache := problem.frame.cache):
-            cache["means"] = problem.frame.x.totals(
-                np.full(problem.frame.x.shape[0], 1 / problem.frame.x.shape[0])
-            )
-        if (
-            np.abs(cache["means"] * problem.totals[0] - problem.totals) > 0.002 * problem.scale
-        ).any():
-            raise sy.SteelyardError(
-                "amem works from the frame alone, and the targets differ from its totals; remove "
-                "them"
-            )
         y = problem.data["outcome"].numeric[:, 0]
         seen = np.flatnonzero(~np.isnan(y))
         if len(seen) < 2 * _FOLDS:
@@ -87,6 +73,21 @@ class ApproximateEntropy(MaximumEntropy):
             )
         residuals = _Residuals(reduced.residuals, found)
         return sy.Calibrated(weights, residuals, ~constant, found.diagnostics, True, found.note)
+
+
+def _require_frame(problem: sy.CalibrationProblem) -> None:
+    if (frame := problem.frame) is None or problem.x.sizes[:1] != (1,):
+        raise sy.SteelyardError("amem predicts for the whole population; give on and a frame")
+    if problem.members is not None:
+        raise sy.SteelyardError("amem predicts row by row, so it cannot use same_within")
+    if "means" not in frame.cache:
+        rows = frame.x.shape[0]
+        frame.cache["means"] = frame.x.totals(np.full(rows, 1 / rows))
+    gaps = frame.cache["means"] * problem.totals[0] - problem.totals
+    if (np.abs(gaps) > 0.002 * problem.scale).any():
+        raise sy.SteelyardError(
+            "amem works from the frame alone, and the targets differ from its totals; remove them"
+        )
 
 
 @attrs.frozen(eq=False)
@@ -139,7 +140,7 @@ def _by_learner(
     places = _keys(frame).get_indexer(_keys(sample))
     folds = np.where(places >= 0, frame_folds[places], rng.integers(_FOLDS, size=len(sample)))
     values, total = np.empty(len(sample)), 0.0
-    for fold in range(_FOLDS):
+    for fold in sy.progress(range(_FOLDS), "Fitting the learner"):
         model, rows = copy.deepcopy(learner), seen[folds[seen] != fold]
         settings = model.get_params() if hasattr(model, "get_params") else {}
         for key in settings:

@@ -44,15 +44,7 @@ class PrincipalComponents:
         else:
             plain = sample if problem.q is None else Partial(problem.x, problem.weights, exact)
             variances, vectors = _axes(plain.products / problem.weights.sum())
-        if self.components == "positive":
-            count = (
-                sum(1 for _ in takewhile(lambda w: w.min() > 0, _path(problem, sample, vectors)))
-                - 1
-            )
-            if count < 0:
-                raise sy.SteelyardError("the exact targets alone need negative weights; list fewer")
-        elif (count := self.components) > len(vectors):
-            raise sy.SteelyardError(f"there are only {len(vectors):,} components, not {count:,}")
+        count = self._count(problem, sample, vectors)
         solved = _solved(problem, exact, vectors[:count])
         if solved is None and self.components == "positive":  # the bounds allow fewer
             count = bisect.bisect(
@@ -85,6 +77,18 @@ class PrincipalComponents:
             note=f"{count:,} {axes} components",
             settled=attrs.evolve(self, components=count, axes=axes),
         )
+
+    def _count(self, problem: sy.CalibrationProblem, sample: Partial, vectors: sy.Floats) -> int:
+        if self.components != "positive":
+            if self.components > len(vectors):
+                raise sy.SteelyardError(
+                    f"there are only {len(vectors):,} components, not {self.components:,}"
+                )
+            return self.components
+        positive = takewhile(lambda weights: weights.min() > 0, _path(problem, sample, vectors))
+        if not (count := sum(1 for _ in positive)):
+            raise sy.SteelyardError("the exact targets alone need negative weights; list fewer")
+        return count - 1  # the path starts with none
 
 
 def _axes(covariance: sy.Floats) -> tuple[sy.Floats, sy.Floats]:

@@ -62,47 +62,23 @@ class Constrained:
         )
         if problem.misses(weights).max() > problem.tolerance:
             return None
-        return (
-            None
-            if _deff(problem, weights) > (self.max_deff or np.inf)
-            else weights / problem.weights
-        )
+        if self.max_deff and _deff(problem, weights) > self.max_deff:
+            return None
+        return weights / problem.weights
 
     def _programme(
         self, problem: sy.CalibrationProblem, low: sy.Floats, high: sy.Floats
     ) -> sy.Floats:
         import cvxpy as cp
 
-        d, fixed = problem.weights, low == high
+        d = problem.weights
         change = cp.Variable(len(d))  # w / d - 1
-        # Repeated equations would make the solver's systems singular; the core still checks them.
-        needed = fixed.copy()
-        if fixed.any():
-            needed[fixed] = problem.select(fixed).residuals.normal.independent  # type: ignore[union-attr]
-        scale = problem.scale / np.sqrt(len(d))
-        matrix = (problem.x.sparse().T * d / scale[:, None]).tocsr()
-        least, most = ((end - problem.design_totals) / scale for end in (low, high))
-        above, below = ~fixed & np.isfinite(low), ~fixed & np.isfinite(high)
-        constraints: list[Any] = []
-        if needed.any():
-            constraints.append(matrix[needed] @ change == least[needed])
-        if above.any():
-            constraints.append(matrix[above] @ change >= least[above])
-        if below.any():
-            constraints.append(matrix[below] @ change <= most[below])
-        lower, upper = problem.bounds
-        if np.isfinite(lower).all():
-            constraints.append(change >= lower - 1)
-        if np.isfinite(upper).all():
-            constraints.append(change <= upper - 1)
+        constraints = _constraints(problem, change, low, high)
         if self.max_deff:
             shares = problem.counts / problem.counts.sum()
             weights = cp.multiply(d / d.sum(), 1 + change)
-            cap, spread = (
-                np.sqrt(self.max_deff * (1 - _SLACK)),
-                cp.norm(cp.multiply(shares**-0.5, weights)),
-            )
-            constraints.append(spread <= cap * cp.sum(weights))
+            spread = cp.norm(cp.multiply(shares**-0.5, weights))
+            constraints.append(spread <= np.sqrt(self.max_deff * (1 - _SLACK)) * cp.sum(weights))
         q = 1 if problem.q is None else problem.q
         cost = d / q / np.mean(d / q)
         objective = {
@@ -129,11 +105,39 @@ class Constrained:
         )
 
 
+def _constraints(
+    problem: sy.CalibrationProblem, change: Any, low: sy.Floats, high: sy.Floats
+) -> list[Any]:
+    """The targets and bounds, in terms of the relative change of each weight."""
+    # Repeated equations would make the solver's systems singular; the core still checks them.
+    fixed, needed = low == high, low == high
+    if fixed.any():
+        needed[fixed] = problem.select(fixed).residuals.normal.independent  # type: ignore[union-attr]
+    scale = problem.scale / np.sqrt(len(problem.weights))
+    matrix = (problem.x.sparse().T * problem.weights / scale[:, None]).tocsr()
+    least, most = ((end - problem.design_totals) / scale for end in (low, high))
+    above, below = ~fixed & np.isfinite(low), ~fixed & np.isfinite(high)
+    constraints = []
+    if needed.any():
+        constraints.append(matrix[needed] @ change == least[needed])
+    if above.any():
+        constraints.append(matrix[above] @ change >= least[above])
+    if below.any():
+        constraints.append(matrix[below] @ change <= most[below])
+    lower, upper = problem.bounds
+    if np.isfinite(lower).all():
+        constraints.append(change >= lower - 1)
+    if np.isfinite(upper).all():
+        constraints.append(change <= upper - 1)
+    return constraints
+
+
 def _status(programme: Any) -> str:
     import cvxpy as cp
 
     try:
-        with warnings.catch_warnings(action="ignore", category=UserWarning):  # the status says it
+        quiet = warnings.catch_warnings(action="ignore", category=UserWarning)  # the status says it
+        with quiet, sy.working("Solving the programme"):
             programme.solve(solver=cp.CLARABEL)
     except cp.SolverError:
         return "a numerical failure"

@@ -44,11 +44,10 @@ class Instrument:
             )
         found = sy.solve(problem, DISTANCES[self.distance].link(problem), regression)
         if found.error > problem.tolerance:  # other weights may exist, but none of this form
+            otherwise = ", or widen the bounds" if problem.bounded else ""
             raise sy.SteelyardError(
                 "no weights that depend on these instruments were found to meet the targets; "
-                "choose instruments more closely related to them"
-                + ", or widen the bounds"
-                * problem.bounded
+                f"choose instruments more closely related to them{otherwise}"
             )
         # With nonresponse b does not vanish in large samples, so the regression needs F'.
         if found.slopes is not None:

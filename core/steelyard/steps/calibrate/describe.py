@@ -27,11 +27,10 @@ _MOST_SHOWN = 24  # targets in the terminal
 
 
 def warnings_of(fits: list[Fit]) -> list[str]:
-    part = fits[0].part
+    part, found = fits[0].part, by_group([(fit.group, _warnings(fit)) for fit in fits])
     if not part.meets_targets and len(part.goal.totals):
-        idle = f"{part.step.method_name} does not try to meet the targets"
-        return [idle, *by_group((fit.group, _warnings(fit)) for fit in fits)]
-    return by_group((fit.group, _warnings(fit)) for fit in fits)
+        found.insert(0, f"{part.step.method_name} does not try to meet the targets")
+    return found
 
 
 def _warnings(fit: Fit) -> list[str]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import attrs
 import numpy as np
@@ -125,17 +125,13 @@ def _frames(
     return _split(frame, _members(codes, len(labels)))
 
 
-def by_group(notes: Iterable[tuple[dict[str, str], Sequence[str]]]) -> list[str]:
-    """Each group's warnings, under its name. What all groups share is said once."""
+def by_group(notes: Sequence[tuple[dict[str, str], Sequence[str]]]) -> list[str]:
+    """Each group's warnings or faults, under its name. What several share is said once."""
     groups: dict[str, list[str]] = {}
-    count = 0
     for labels, own in notes:
-        count += 1
         for text in dict.fromkeys(own):
             groups.setdefault(text, []).append(named(labels))
     return [
-        text
-        if len(names) == count and (count > 1 or not names[0])
-        else f"for {listing(names)}: {text}"
+        text if len(names) == len(notes) else f"for {listing(names)}: {text}"
         for text, names in groups.items()
     ]

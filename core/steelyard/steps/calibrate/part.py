@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import attrs
 import numpy as np
 
+from steelyard.activity import working
 from steelyard.auxiliaries.matrix import Auxiliaries
 from steelyard.errors import SteelyardError, listing
 from steelyard.numerics import Flags, Floats, Integers, frozen
@@ -157,27 +158,13 @@ class Part:
         units = Units.of(self._weighable(start), rows.households, options.same_within)
         if rows.households is not None:
             units.shared(start, "design weight")
-        limits, design, totals = self._limits(units), units.sums(start), self._totals(start)
-        problem = CalibrationProblem(
-            units.matrix(rows.x),
-            frozen(design if self.stretch == 1 else design * self.stretch),
-            totals,
-            options.tolerance,
-            limits.ratios(),
-            units.shared(rows.q, "q"),
-            self.goal.ranges,
-            self.goal.columns,
-            units.members,
-            {name: units.matrix(columns) for name, columns in rows.data.items()},
-            self.frame,
-            rng,
-            None if full is None else frozen(np.abs(design) / units.sums(full.start)),
-            None if self.goal.errors is None else frozen(self.goal.errors * np.abs(totals)),
-        )
+        limits = self._limits(units)
+        problem = self._problem(start, units, limits, rng, full)
         if self.meets_targets:
             self._require_rows(problem, start)
         if options.bounds == "tightest":
-            limits = attrs.evolve(limits, ratio=tightest(problem))
+            with working("Finding the tightest bounds"):
+                limits = attrs.evolve(limits, ratio=tightest(problem))
             problem = attrs.evolve(problem, bounds=limits.ratios())
         if problem.bounded:
             require_room(limits, *problem.bounds)
@@ -187,6 +174,27 @@ class Part:
         if units.members is not None:
             weights = weights / units.members
         return Fit(self, start, units, problem, limits, answer, frozen(units.spread(weights)))
+
+    def _problem(
+        self, start: Floats, units: Units, limits: Limits, rng: Random, full: Fit | None
+    ) -> CalibrationProblem:
+        goal, rows, design, totals = self.goal, self.rows, units.sums(start), self._totals(start)
+        return CalibrationProblem(
+            x=units.matrix(rows.x),
+            weights=frozen(design if self.stretch == 1 else design * self.stretch),
+            totals=totals,
+            tolerance=self.step.options.tolerance,
+            bounds=limits.ratios(),
+            q=units.shared(rows.q, "q"),
+            ranges=goal.ranges,
+            variables=goal.columns,
+            members=units.members,
+            data={name: units.matrix(columns) for name, columns in rows.data.items()},
+            frame=self.frame,
+            rng=rng,
+            copies=None if full is None else frozen(np.abs(design) / units.sums(full.start)),
+            errors=None if goal.errors is None else frozen(goal.errors * np.abs(totals)),
+        )
 
     def _limits(self, units: Units) -> Limits:
         limits = self.rows.limits

@@ -47,7 +47,7 @@ class SettledGoals:
 
 def prepare(step: Step, survey: Microdata, context: Context, faults: Faults) -> CalibrationPlan:
     options, table, weights = step.options, survey.table, survey.weighting.weights
-    parts, notes = [], []
+    parts, notes, refusals = [], [], []
     with faults:
         _check_tightest(step)
         by = table.select(options.by)
@@ -64,8 +64,9 @@ def prepare(step: Step, survey: Microdata, context: Context, faults: Faults) -> 
             with found:
                 source = settled[g] if settled else given
                 parts.append(_part(step, survey, group, source, own, found))
-            faults += [f"for {group}: {fault}" if by else fault for fault in found]
+            refusals.append((group.labels, found))
             notes.append((group.labels, own))
+    faults += by_group(refusals)
     faults.refuse()
     warnings = by_group(notes)
     if by and len({frozenset(map(plain_name, part.goal.columns)) for part in parts}) > 1:

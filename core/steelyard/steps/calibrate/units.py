@@ -48,6 +48,12 @@ class Units:
     def members(self) -> Integers | None:
         return None if self.households is None else frozen(np.bincount(self.households))
 
+    @cached_property
+    def _firsts(self) -> Integers:
+        """Households are numbered as they first occur, so each first row raises the highest."""
+        assert self.households is not None
+        return np.flatnonzero(np.diff(np.maximum.accumulate(self.households), prepend=-1))
+
     def matrix(self, x: Auxiliaries) -> Auxiliaries:
         if self.rows is not None:
             x = x.take(self.rows)
@@ -70,7 +76,7 @@ class Units:
             values = values[self.rows]
         if self.households is None:
             return values
-        return values[np.unique(self.households, return_index=True)[1]]
+        return values[self._firsts]
 
     def spread(self, values: Floats) -> Floats:
         """Units to rows, along the last axis, with 0 for the rows left out."""
