@@ -41,6 +41,11 @@ def test_a_misspelt_level_is_not_told_to_merge():
     assert "merge" not in str(refusal.value)
 
 
+def test_levels_under_another_heading_are_asked_for():
+    with pytest.raises(sy.SteelyardError, match="name their column level"):
+        sy.calibrate(poll(200), targets=PERCENTS.rename(columns={"level": "category"}))
+
+
 def test_a_warning_for_every_group_is_given_once():
     found = sy.calibrate(poll(300), targets=PERCENTS.replace(52, 52.1), by="wave")
     assert len(found.warnings) == 1

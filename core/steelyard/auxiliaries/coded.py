@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from typing import TYPE_CHECKING, Any
 
@@ -98,10 +99,12 @@ class Coded(Auxiliaries):
         kernels.add_dot(*self.blocks, np.empty(self.blocks.starts[-1]), coefficients, out)
 
     def _add_gram(self, weights: Floats, kept: Integers, out: Floats) -> None:
-        blocks, places = self._small_blocks, np.full(self.levels, -1)
-        places[kept] = np.arange(len(kept))
-        table = np.zeros(math.prod(sorted(np.diff(blocks.starts).tolist())[-2:]))
-        kernels.add_gram(*blocks, table, weights, places, out)
+        blocks, places = self._small_blocks, kept
+        if len(kept) < self.levels:
+            places = np.full(self.levels, -1)
+            places[kept] = np.arange(len(kept))
+        cells = sorted(end - start for start, end in itertools.pairwise(blocks.starts.tolist()))
+        kernels.add_gram(*blocks, np.zeros(math.prod(cells[-2:])), weights, places, out)
 
 
 class Spread(Auxiliaries):

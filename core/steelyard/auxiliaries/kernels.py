@@ -97,12 +97,12 @@ def add_gram(
                 total, table[at] = table[at], 0.0
                 if total == 0:
                     continue
-                one = starts[a] + at // across
-                other = one if a == b else starts[b] + at % across
-                for j in range(columns.shape[1]):
-                    for k in range(columns.shape[1]):
-                        row, column = columns[one, j], columns[other, k]
-                        if row >= 0 and column >= 0 and places[row] >= 0:
-                            out[places[row], column] += total
-                        if row >= 0 and column >= 0 and places[column] >= 0 and a != b:
-                            out[places[column], row] += total
+                one = starts[a] + (at // across if keep else at)
+                other = starts[b] + (at % across if keep else at)
+                for _ in range(1 + keep):  # two blocks meet on both sides of the diagonal
+                    for j in range(columns.shape[1]):
+                        row = -1 if columns[one, j] < 0 else places[columns[one, j]]
+                        for k in range(0 if row < 0 else columns.shape[1]):
+                            if columns[other, k] >= 0:
+                                out[row, columns[other, k]] += total
+                    one, other = other, one

@@ -72,7 +72,7 @@ class Auxiliaries(abc.ABC):
         The rows of the levels in `without` are left out, and their columns stay.
         """
         (weights,) = _vectors(weights, self.shape[0])
-        kept = np.delete(np.arange(self.levels), without)
+        kept = all_but(self.levels, without)
         out = np.zeros((len(kept) + self.numeric.shape[1], self.shape[1]))
         if self.levels:
             self._add_gram(weights, kept, out)
@@ -243,6 +243,12 @@ class Shares(Auxiliaries):
         weighted = self._shares.copy()
         weighted.data *= np.repeat(weights, np.diff(weighted.indptr))
         out[: len(kept), : self.levels] += (self._transposed @ weighted).toarray()[kept]
+
+
+def all_but(count: int, without: slice) -> Integers:
+    """The numbers below `count` that are not in a slice; far quicker than `np.delete`."""
+    kept = np.arange(count)
+    return np.concatenate([kept[: without.start], kept[without.stop :]]) if without.stop else kept
 
 
 def _vectors(given: Floats, length: int) -> Floats:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from steelyard.auxiliaries.matrix import Auxiliaries
+from steelyard.auxiliaries.matrix import Auxiliaries, all_but
 from steelyard.errors import SteelyardError
 from steelyard.numerics import Flags, Floats, Integers, spans
 
@@ -32,7 +32,7 @@ class NormalEquations:
         free = penalty is None or not (x.has_constant and penalty[: x.sizes[0]].any())
         self._centre = x.centre if free else None
         self._large = _large_margin(x)
-        self._rest = np.delete(np.arange(x.shape[1]), self._large or slice(0))
+        self._rest = all_but(x.shape[1], self._large or slice(0))
         gram = x.gram(weights, self._centre, without=self._large or slice(0))
         diagonal = np.arange(len(gram)), self._rest
         if penalty is not None:

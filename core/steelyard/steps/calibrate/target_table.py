@@ -161,6 +161,9 @@ class TargetTable:
         if not (lower is upper or np.isnan([lower, upper]).all()):
             return _ranged(name, labels, columns, lower, upper)
         amount, values = _amounts(name, labels, columns or {"total": nothing})
+        unlabelled = not any(labels) and (amount != "total" or not self.table.find("level"))
+        if unlabelled and len(set(values)) > 1:
+            raise ValueError(f"{name} has several rows but no levels; name their column level")
         for k in (0, len(labels) - 1) if len(labels) > 2 else ():
             may_be_sum = is_sum_word(labels[k]) or (not labels[k] and blanks != "level")
             if may_be_sum and math.isclose(2 * values[k], sum(values), rel_tol=0.0025):
