@@ -211,7 +211,7 @@ def test_the_report_tells_a_board_what_passed_and_which_files_are_real(tmp_path)
     def results(**options):
         return set(sy.synthesize(people(3000), seed=1, **options).diagnostics["checks"].result)
 
-    assert results(holdout=0.5) == {"for you to confirm", "passed"}
+    assert results(holdout=0.5) == {"to confirm", "passed"}
     assert "not measured" in results()
     assert "failed" in results(method=Copy())
     sy.run({"calibrate": {"data": people(), "population": 2000}, "synthesize": {}}).save(tmp_path)

@@ -192,6 +192,7 @@ def test_derived_columns_agree_with_the_synthetic_ones_or_replace_them():
         (lambda f: f.head(30), {}, "too small to protect: it has 30 rows"),
         (None, {"min_count": 100}, "needs at least 1,000"),
         (None, {"holdout": 0.95}, "set fewer aside"),
+        (None, {"holdout": "20%"}, "a share between 0 and 1"),
         (None, {"holdout": 0.01}, "the holdout has 6 rows"),
         (None, {"holdout": people().drop(columns="age")}, "holdout has no column 'age'"),
         (None, {"rules": "agee > 3"}, "did you mean 'age'"),

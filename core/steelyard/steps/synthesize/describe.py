@@ -104,7 +104,7 @@ def _scorecard(card: Scorecard) -> pd.DataFrame:
 
 def _checks(plan: Plan, released: Released, card: Scorecard) -> Iterator[tuple[str, str, str]]:
     """What a disclosure board asks, what was found, and how that stands."""
-    real, scores, judge = plan.real, card.scores, "for you to confirm"
+    real, scores, judge = plan.real, card.scores, "to confirm"
     left_out = listing(real.identifiers, len(real.identifiers)) if real.identifiers else "none"
     yield "Identifiers that were left out", left_out, judge
     person = f"the rows with the same {real.owner}" if real.owner else "each row"

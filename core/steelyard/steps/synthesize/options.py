@@ -36,8 +36,9 @@ class SynthesizeOptions(MicrodataOptions):
         for rule in self.rules:
             if isinstance(rule, dict) and rule.keys() - {"when"} != {"require"}:
                 raise ValueError(f"a rule has require, and may have when; this one is {rule}")
-        if (share := self.share_aside) is not None and not 0 < share < 1:
-            raise ValueError("holdout must be a table, or a share between 0 and 1")
+        percent = isinstance(self.holdout, str) and self.holdout.endswith("%")
+        if percent or ((share := self.share_aside) is not None and not 0 < share < 1):
+            raise ValueError("holdout must be a table, or a share between 0 and 1 such as 0.2")
 
     @property
     def expressions(self) -> list[str]:
