@@ -406,3 +406,10 @@ def test_least_squares_on_a_large_matrix_is_row_plus_column_effects(link):
     later = prior * rng.uniform(0.99, 1.01, prior.shape)
     ratios = sy.balance(prior, targets=margins(later), method="least-squares").data / prior
     assert ratios == pytest.approx(ratios[:, :1] + ratios[0] - ratios[0, 0], abs=1e-9)
+
+
+def test_a_total_of_zero_empties_its_only_cell_even_if_signs_may_flip():
+    prior, later = np.array([[0, 3.5, 0], [12.4, 1.8, 1.6]]), np.array([[0, 1.2, 0], [25, 0.8, 0]])
+    options = {"method": "least-squares", "variance": "size-squared", "flip_signs": True}
+    result = sy.balance(prior, targets=margins(later), **options)
+    assert result.data == pytest.approx(later) and result.facts["steps"] < 5 and not result.warnings

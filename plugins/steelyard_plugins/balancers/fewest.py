@@ -55,8 +55,12 @@ def _search(
 ) -> tuple[sy.Floats | None, int]:
     """The best changes found, if any ant arrived, and how many rounds it took."""
     trails, best, least, looks = np.ones(len(sizes)), np.zeros(len(sizes)), np.inf, 0
+    degrees = np.diff(graph[0])
     for turn in sy.progress(range(1, _ROUNDS + 1), "Sending out ants"):
-        leader, score, seen = _round(graph, sizes, spreads, trails, gaps, noise, ants, rng)
+        # Nodes with few cells go first, while they still have a choice.
+        orders = np.argsort(degrees * (0.2 + rng.random((ants, len(gaps)))))
+        leader = np.zeros(len(sizes))
+        score, seen = _round(graph, sizes, spreads, trails, gaps, noise, orders, leader, rng)
         if score < least:
             best, least = leader, score
         trails *= _FADING
@@ -112,6 +116,7 @@ def _pass_on(graph: _Graph, changes: sy.Floats, gaps: sy.Floats, noise: sy.Float
             gaps[tails[arc] + heads[arc] - leaf] += gaps[leaf]
 
 
+@sy.kernel
 def _round(
     graph: _Graph,
     sizes: sy.Floats,
@@ -119,49 +124,50 @@ def _round(
     trails: sy.Floats,
     gaps: sy.Floats,
     noise: sy.Floats,
-    ants: int,
+    orders: sy.Integers,
+    leader: sy.Floats,
     rng: np.random.Generator,
-) -> tuple[sy.Floats, float, int]:
-    """The best ant's changes and score, and how many cells all looked at.
+) -> tuple[float, int]:
+    """Put the best ant's changes in `leader`; give its score, and how many cells all looked at.
 
     Of two answers with equally few cells, the one whose changes are less surprising wins.
     """
-    changes, leader, degrees = np.zeros(len(sizes)), np.zeros(len(sizes)), np.diff(graph[0])
-    path, weights = np.empty(4 * len(gaps), dtype=np.int64), np.empty(degrees.max())
-    # Nodes with few cells go first, while they still have a choice.
-    orders = np.argsort(degrees * (0.2 + rng.random((ants, len(gaps)))))
-    least, looks, best = np.inf, 0, (path[:0], changes[:0])
-    for order, ranks in zip(orders, np.argsort(orders), strict=True):
-        own, room = (gaps.copy(), noise.copy(), order, ranks), (changes, path, weights)
-        count, seen, arrived = _ant(*graph, sizes, trails, *own, *room, rng.random(len(path)))
-        used, looks = path[:count], looks + seen
-        if arrived and count < least:
-            surprise = np.log1p(np.abs(changes[used] / spreads[used]).sum())
-            if (score := count + surprise / (1 + surprise)) < least:
-                least, best = score, (used.copy(), changes[used])
-        changes[used] = 0
-    leader[best[0]] = best[1]
-    return leader, least, looks
+    changes, weights = np.zeros(len(sizes)), np.zeros(len(sizes))
+    path, least, looks = np.empty(4 * len(gaps), dtype=np.int64), np.inf, 0
+    for order in orders:
+        count, seen, arrived = _ant(
+            graph, sizes, trails, gaps.copy(), noise.copy(), order, changes, path, weights, rng
+        )
+        strain, looks = 0.0, looks + seen
+        for arc in path[:count]:
+            strain += abs(changes[arc] / spreads[arc])
+        score = count + 1 - 1 / (1 + np.log1p(strain))
+        if arrived and score < least:
+            least = score
+            for arc in range(len(sizes)):  # a slice would take seconds to compile
+                leader[arc] = changes[arc]
+        for arc in path[:count]:
+            changes[arc] = 0
+    return least, looks
 
 
 @sy.kernel
 def _ant(
-    starts: sy.Integers,
-    arcs: sy.Integers,
-    tails: sy.Integers,
-    heads: sy.Integers,
+    graph: _Graph,
     sizes: sy.Floats,
     trails: sy.Floats,
     gaps: sy.Floats,
     noise: sy.Floats,
     order: sy.Integers,
-    ranks: sy.Integers,
     changes: sy.Floats,
     path: sy.Integers,
     weights: sy.Floats,
-    draws: sy.Floats,
+    rng: np.random.Generator,
 ) -> tuple[int, int, bool]:
     """Fill in `changes` and `path`; give the cells changed, those seen, and whether it arrived."""
+    (starts, arcs, tails, heads), ranks = graph, np.empty(len(order), dtype=np.int64)
+    for rank, node in enumerate(order):
+        ranks[node] = rank
     first = looks = 0
     for count in range(len(path)):
         while first < len(order) and abs(gaps[order[first]]) <= noise[order[first]]:
@@ -186,8 +192,8 @@ def _ant(
             weights[k] = total = total + appeal * trails[arc]
         if not total:
             return count, looks, False
-        chosen = 0
-        while chosen < len(own) - 1 and weights[chosen] <= total * draws[count]:
+        chosen, draw = 0, total * rng.random()
+        while chosen < len(own) - 1 and weights[chosen] <= draw:
             chosen += 1
         arc = own[chosen]
         other, way = tails[arc] + heads[arc] - node, 1.0 if tails[arc] == node else -1.0

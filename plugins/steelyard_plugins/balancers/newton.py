@@ -9,7 +9,8 @@ import steelyard as sy
 from steelyard_plugins.balancers.normal import NormalEquations, constraints_of
 
 _MOST_STEPS = 200
-_PATIENCE = 15  # steps in which the miss must halve, until the core has ruled out a conflict
+# Steps in which the miss must halve, before and after the core has looked for a conflict.
+_PATIENCE, _PATIENCE_EXAMINED = 10, 60
 
 
 class Distance(NamedTuple):
@@ -27,14 +28,14 @@ def closest(problem: sy.BalancingProblem, distance: Distance) -> tuple[sy.Floats
     enough = max(min(problem.tolerance / 10, 1e-11), 1e-15)
     positions, aims = distance.start, problem.totals
     cells, slopes = distance.cells(positions), np.empty(0)
-    least, improved = np.inf, 0
+    least, improved, patience = np.inf, 0, _PATIENCE_EXAMINED if problem.examined else _PATIENCE
     for step in range(_MOST_STEPS):
         sums = problem.sums(cells)
         gaps = aims - sums.net
         scales = problem.scales(np.maximum(sums.gross, (doubts > 0) * problem.start.gross))
         if (miss := np.abs(gaps / scales).max()) < least / 2:
             least, improved = miss, step
-        if not miss > enough or (step > improved + _PATIENCE and not problem.examined):
+        if not miss > enough or step > improved + patience:
             return cells, step
         before, slopes = slopes, distance.slopes(positions, cells)
         if not np.array_equal(slopes, before):

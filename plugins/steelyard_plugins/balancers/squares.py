@@ -60,7 +60,8 @@ class LeastSquares:
         if self.standard_errors:
             with sy.working("Finding standard errors"):
                 errors = _standard_errors(problem, variances * (cells != 0))
-        if stopped := np.count_nonzero((cells == 0) & (problem.cells != 0)):
+        stopped = np.count_nonzero((cells == 0) & (problem.cells != 0))
+        if stopped and not problem.flip_signs:
             warnings.append(f"{stopped:,} cells would change sign, and stop at zero instead")
         return sy.Balanced(cells, {"steps": steps}, "", errors, tuple(warnings))
 
@@ -83,8 +84,8 @@ def project(
     signs = np.sign(problem.cells) if problem.cells.min(initial=0) < 0 else None
 
     def stopped(free: sy.Floats) -> sy.Floats:
-        if problem.flip_signs:
-            return free
+        if problem.flip_signs:  # a cell that a total of zero empties is left with rounding only
+            return np.where(np.abs(free) > 1e-14 * np.abs(start), free, 0.0)
         return np.maximum(free, 0) if signs is None else np.where(free * signs > 0, free, 0.0)
 
     def slopes(free: sy.Floats, cells: sy.Floats) -> sy.Floats:

@@ -68,6 +68,7 @@ class MatrixSweep:
         self._signed = not problem.start.all_positive and bool(problem.cells.min(initial=0) < 0)
         self._u = np.ones(len(self._rows))
         self._cells = np.empty(len(problem.cells))
+        self._room = _aligned_rows(4, len(self.ids))
         self.start = np.zeros(len(self.ids))
         if self._accounts:
             self._row_of = np.argsort(self._rows)[self.ids]
@@ -107,13 +108,14 @@ class MatrixSweep:
         """What the scaled cells add to each row and take from it, and the same for the columns."""
         cells, grid, across = self._problem.cells, self._grid, np.empty((2, len(aims)))
         rows = self._u, aims, across, not self._accounts, self._signed
+        self._room.fill(0)
         if grid.indices is None:
-            factors, inverses, added, taken = _aligned_rows(4, len(v))
+            factors, inverses, added, taken = self._room[:, : len(v)]
             factors[:], inverses[:] = v, 1 / v
             _scale_dense(cells, factors, inverses, added, taken, out, *rows)
         else:
             # A sparse row jumps between columns, so each factor shares a cache line with its sum.
-            positive, negative = _aligned_rows(2, 2 * len(v))
+            positive, negative = self._room.reshape(2, -1)[:, : 2 * len(v)]
             positive[::2], negative[::2] = v, 1 / v
             _scale_sparse(cells, grid.indptr, grid.indices, positive, negative, out, *rows)
             added, taken = positive[1::2], negative[1::2]
@@ -130,12 +132,12 @@ class MatrixSweep:
         return table[self._row_of, columns]
 
 
-def _aligned_rows(count: int, width: int) -> list[sy.Floats]:
-    """Rows of zeros that each start on a cache line, as vector instructions like."""
+def _aligned_rows(count: int, width: int) -> sy.Floats:
+    """Rows of at least this width that each start on a cache line, as vector instructions like."""
     padded = -(-width // 8) * 8
     room = np.zeros(count * padded + 8)
     first = -room.ctypes.data % 64 // 8
-    return [room[first + k * padded :][:width] for k in range(count)]
+    return room[first : first + count * padded].reshape(count, padded)
 
 
 @sy.vector_kernel

@@ -116,8 +116,10 @@ def _walk(
             for c in range(carried):
                 cell = first + c if first + c < count else first + c - count
                 move = (2 * rng.random() - 1) * spreads[cell] / phi
-                moves[c] = -cells[cell] if (cells[cell] + move) * signs[cell] < 0 else move
-                tried += _shift(indptr, rows, entries, gaps, cell, moves[c])
+                moves[c] = move = -cells[cell] if (cells[cell] + move) * signs[cell] < 0 else move
+                for k in range(indptr[cell], indptr[cell + 1]):
+                    tried += move * (2 * entries[k] * gaps[rows[k]] + move)
+                    gaps[rows[k]] += entries[k] * move
             kept = 1.0
             if tried > square:
                 x = np.sqrt(square) / (np.sqrt(square) + np.sqrt(tried))
@@ -126,8 +128,10 @@ def _walk(
             for c in range(carried):
                 cell = first + c if first + c < count else first + c - count
                 cells[cell] += kept * moves[c]
-                if kept < 1:
-                    tried += _shift(indptr, rows, entries, gaps, cell, (kept - 1) * moves[c])
+                back = (kept - 1) * moves[c]
+                for k in range(indptr[cell], indptr[cell + 1]):
+                    tried += back * (2 * entries[k] * gaps[rows[k]] + back)
+                    gaps[rows[k]] += entries[k] * back
             square = max(tried, 0.0)
         trace[step] = np.sqrt(square)
         if square < least:
@@ -137,20 +141,3 @@ def _walk(
         if trace[step] <= arrived:
             return step, phi
     return len(trace) - 1, phi
-
-
-@sy.kernel
-def _shift(
-    indptr: sy.Integers,
-    rows: sy.Integers,
-    entries: sy.Floats,
-    gaps: sy.Floats,
-    cell: int,
-    move: float,
-) -> float:
-    """Move a cell in its totals' gaps, and give the rise in theta squared."""
-    rise = 0.0
-    for k in range(indptr[cell], indptr[cell + 1]):
-        rise += move * (2 * entries[k] * gaps[rows[k]] + move)
-        gaps[rows[k]] += entries[k] * move
-    return rise

@@ -31,32 +31,48 @@ def reconciled(
     size = float(first.totals.sum() if first else cells.sum())
     mended = []
     for margin, whole in zip(margins, wholes, strict=True):
-        found, gross = float(margin.totals.sum()), float(np.abs(margin.totals).sum())
-        gap = f"the {margin.noun} totals add up to {exact(found)}"
         if whole:
-            if abs(found - whole) > SHARE_ROUNDING * whole * (1 + 1e-9):
-                raise SteelyardError(f"{gap}, not {exact(whole)}; correct them")
-            if not math.isclose(found, whole):
-                warnings.append(f"{gap}, not {exact(whole)}; they were scaled to agree")
-            se = None if margin.se is None else margin.se * size / found
-            margin = attrs.evolve(margin, totals=margin.totals * size / found, se=se)
-        elif first and _is_sure(margin) and found != size:
-            gap += f" but the {first.noun} totals to {exact(size)}"
-            if abs(found - size) > TOTAL_ROUNDING * max(abs(found), abs(size)) + 1e-12 * gross:
-                raise SteelyardError(
-                    f"{gap}, a gap of {exact(abs(found - size))} that is more than rounding "
-                    f"explains; {_ADVICE}"
-                )
-            if abs(found - size) > 1e-11 * gross:
-                warnings.append(f"{gap}; the {margin.noun} totals were scaled to agree")
-            ids = margin.terms[0].ids[tuple(fixed[0][k] for k in margin.terms[0].axes)]
-            room = np.abs(margin.totals - sums_by(ids, fixed[1], len(margin.totals)))
-            moved = room * ((size - found) / (room.sum() or 1))
-            margin = attrs.evolve(margin, totals=margin.totals + moved)
+            margin = _from_shares(margin, whole, size, warnings)
+        elif first and _is_sure(margin):
+            margin = _scaled_to(first, margin, fixed, warnings)
         mended.append(margin)
     for pair in itertools.combinations(filter(_is_sure, mended), 2):
         _require_overlap_agrees(*pair, tolerance)
     return mended
+
+
+def _from_shares(margin: Family, whole: float, size: float, warnings: list[str]) -> Family:
+    found = float(margin.totals.sum())
+    gap = f"the {margin.noun} totals add up to {exact(found)}, not {exact(whole)}"
+    if abs(found - whole) > SHARE_ROUNDING * whole * (1 + 1e-9):
+        raise SteelyardError(f"{gap}; correct them")
+    if not math.isclose(found, whole):
+        warnings.append(f"{gap}; they were scaled to agree")
+    se = None if margin.se is None else margin.se * size / found
+    return attrs.evolve(margin, totals=margin.totals * size / found, se=se)
+
+
+def _scaled_to(
+    first: Family, margin: Family, fixed: tuple[Coordinates, Floats], warnings: list[str]
+) -> Family:
+    """Each total takes a share of the gap by the room that its fixed cells leave it."""
+    size, found = float(first.totals.sum()), float(margin.totals.sum())
+    if found == size:
+        return margin
+    gross, gap = float(np.abs(margin.totals).sum()), abs(found - size)
+    words = (
+        f"the {margin.noun} totals add up to {exact(found)} but the {first.noun} totals to "
+        f"{exact(size)}"
+    )
+    if gap > TOTAL_ROUNDING * max(abs(found), abs(size)) + 1e-12 * gross:
+        raise SteelyardError(
+            f"{words}, a gap of {exact(gap)} that is more than rounding explains; {_ADVICE}"
+        )
+    if gap > 1e-11 * gross:
+        warnings.append(f"{words}; the {margin.noun} totals were scaled to agree")
+    ids = margin.terms[0].ids[tuple(fixed[0][k] for k in margin.terms[0].axes)]
+    room = np.abs(margin.totals - sums_by(ids, fixed[1], len(margin.totals)))
+    return attrs.evolve(margin, totals=margin.totals + room * ((size - found) / (room.sum() or 1)))
 
 
 def _is_sure(margin: Family) -> bool:

@@ -69,10 +69,12 @@ class Network:
         """The flows that send as much as can be sent, and what each node has left."""
         flows, left = np.zeros(len(self.places)), self.supplies.copy()
         graph = *self.around, self.tails, self.heads
+        linked = np.diff(graph[0]) > 0
         while True:  # Dinic's method; scipy's takes only whole numbers
             levels = np.where(left > 0, 0, -1)
             sources = np.flatnonzero(left > 0)
-            _measure_levels(*graph, flows, np.resize(sources, len(left)), len(sources), levels)
+            queue = np.resize(sources, np.count_nonzero(linked | (left > 0)))
+            _measure_levels(*graph, flows, queue, len(sources), levels)
             if not (levels[left < 0] >= 0).any():
                 return flows, left
             paths = np.empty((2, len(left) + 1), dtype=np.int64)
@@ -98,7 +100,7 @@ def _measure_levels(
 ) -> None:
     """Each node's distance from the first `size` in the queue, by ways that can carry more."""
     front = 0
-    while front < size:
+    while front < size < len(queue):  # a full queue holds every node that has an arc
         node, front = queue[front], front + 1
         for k in range(starts[node], starts[node + 1]):
             arc = arcs[k]
