@@ -422,3 +422,10 @@ def test_a_long_table_keeps_its_order_whether_or_not_it_lists_zeros(left_out, cl
     assert np.allclose(found["value"], [clean.loc[r, c] for r, c, _ in long.to_numpy()])
     with pytest.raises(sy.SteelyardError, match="lists a cell again"):
         sy.balance(pd.concat([long[1:], long[-1:]]), targets=TARGETS)
+
+
+def test_a_word_that_rows_share_is_no_name():
+    sheet = TABLE.assign(flow="Total", name=NAMES)[["flow", "name", *COLUMNS]]
+    result = sy.balance(sheet, targets={"column": 2 * TABLE.abs().sum() * np.sign(TABLE.sum())})
+    assert not result.warnings and result.diagnostics["fit"]["cells"].item() == 16
+    assert set(result.diagnostics["largest_changes"]["row_name"]) == set(NAMES.values())

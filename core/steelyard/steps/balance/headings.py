@@ -41,10 +41,17 @@ def read_headings(table: Table) -> tuple[Table, Headings]:
     stubs, count = _stubs(table)
     beside = [texts_of(cells.array) for _, cells in stubs.items()]
     labels = beside.pop(0) if _labelled_by_column(stubs) else _texts(stubs.index)
-    rows = Side(labels, beside[0] if beside else [""] * len(labels))
     header = table.frame.columns[count:]
-    columns = Side(_texts(header), [titles.get(key, "") for key in list(table.columns)[count:]])
-    return table, Headings(stubs, header, rows, columns)
+    under = [titles.get(key, "") for key in list(table.columns)[count:]]
+    return table, Headings(stubs, header, _side(labels, beside), _side(_texts(header), [under]))
+
+
+def _side(labels: list[str], candidates: list[list[str]]) -> Side:
+    """Names tell lines apart. Words that many share, such as a unit or `Total`, are none."""
+    for names in candidates:
+        if len(set(filled := list(filter(None, names)))) > 0.8 * len(filled):
+            return Side(labels, names)
+    return Side(labels, [""] * len(labels))
 
 
 def _labelled_by_column(stubs: pd.DataFrame) -> bool:
