@@ -425,7 +425,7 @@ def test_a_long_table_keeps_its_order_whether_or_not_it_lists_zeros(left_out, cl
 
 
 def test_a_word_that_rows_share_is_no_name():
-    sheet = TABLE.assign(flow="Total", name=NAMES)[["flow", "name", *COLUMNS]]
+    sheet = TABLE.assign(flow=["Total", "Imported"] * 2, name=NAMES)[["flow", "name", *COLUMNS]]
     result = sy.balance(sheet, targets={"column": 2 * TABLE.abs().sum() * np.sign(TABLE.sum())})
     assert not result.warnings and result.diagnostics["fit"]["cells"].item() == 16
     assert set(result.diagnostics["largest_changes"]["row_name"]) == set(NAMES.values())
