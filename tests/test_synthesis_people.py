@@ -138,3 +138,8 @@ def test_a_forgotten_weight_is_named():
 def test_the_amount_that_a_file_is_sorted_by_stays():
     amounts = np.sort(np.random.default_rng(1).lognormal(6.5, 1.2, 3000).round())
     assert "v" in made(people(3000).assign(v=amounts)).data
+
+
+def test_thousands_of_towns_are_no_households():
+    town = np.random.default_rng(1).permutation(21_000) % 2100
+    assert made(people(21_000).assign(town=[f"t{k}" for k in town])).data.town.nunique() == 2100

@@ -4,7 +4,7 @@ import numpy as np
 
 from steelyard.numerics import Floats
 from steelyard.steps.synthesize.columns import FEW, Categories, Column, Dates
-from steelyard.steps.synthesize.identifiers.names import LIKELY_ID, MAYBE_ID, named
+from steelyard.steps.synthesize.identifiers.names import CLASSIFICATION, LIKELY_ID, MAYBE_ID, named
 
 _RARE = 5
 HOUSEHOLD = 12  # no kind of household averages so many rows
@@ -24,6 +24,7 @@ def is_identifier(column: Column, values: Floats) -> bool:
     # A household's rows tend to lie together. So do a sorted file's ages, but those are fewer.
     together = np.count_nonzero(np.diff(values)) < len(distinct)
     households = len(distinct) > (120 if together else 366) and each < HOUSEHOLD
+    households &= not named(CLASSIFICATION, column.name)
     if (each < 1.1 or (households and together)) and named(MAYBE_ID, column.name):
         return True
     if isinstance(column, Categories):

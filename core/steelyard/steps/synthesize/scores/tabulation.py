@@ -19,7 +19,9 @@ MOST_TABLES = 7000  # every three-way table of 35 columns
 
 
 def is_numeric(column: Column, train: Floats) -> bool:
-    return not isinstance(column, Categories) and len(pd.unique(train[train == train])) > FEW
+    """Whether it has many numbers, which the first rows can usually tell."""
+    many = (len(pd.unique(own[~np.isnan(own)])) > FEW for own in (train[:1000], train))
+    return not isinstance(column, Categories) and any(many)
 
 
 @attrs.frozen(eq=False)
@@ -59,7 +61,7 @@ class Coded:
                 bins = np.searchsorted(quantiles(train, cuts), values)
                 values = np.where(np.isnan(values), -1, bins)
             own, distinct = pd.factorize(values, use_na_sentinel=False, sort=True)
-            codes.append(own.astype(np.int16 if len(distinct) < 2**15 else np.int32))
+            codes.append(own.astype(np.min_scalar_type(len(distinct))))
             sizes.append(len(distinct))
         ends = np.cumsum([0, *map(len, files)]).tolist()
         parts = [slice(*pair) for pair in itertools.pairwise(ends)]
