@@ -315,3 +315,13 @@ def test_permanent_numbers_are_refused_where_they_would_mislead(frame):
         sy.compare({"sample": own | {"data": frame}, "estimate": {"mean": "u"}, "compare": {}})
     with pytest.raises(sy.SteelyardError, match="must be uniform"):
         sy.sample(frame.assign(u=frame.u**2), **own)
+
+
+def test_cube_keeps_the_sizes_of_many_strata_when_it_balances_many_levels():
+    rng, rows = np.random.default_rng(0), 30_000
+    frame = pd.DataFrame({"stratum": np.arange(rows) // 30, "x": rng.lognormal(0, 1.5, rows)})
+    for name, levels in (("a", 100), ("b", 60)):
+        frame[name] = pd.Categorical((rng.random(rows) ** 2 * levels).astype(int))
+    for seed in range(2):
+        design = {"n": 3000, "strata": "stratum", "on": ["a", "b", "x"], "seed": seed}
+        assert (sy.sample(frame, method="cube", **design).data.stratum.value_counts() == 3).all()

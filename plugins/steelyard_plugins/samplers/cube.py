@@ -158,14 +158,11 @@ def _fly(
     size = width + slots
     inverse = np.eye(size)  # transposed
     basis, held = np.full(size, -1), np.zeros(size, dtype=np.int64)
-    now, move, busy = np.full(size, 0.5), np.empty(size), np.zeros(slots, dtype=np.bool_)
+    now, move, members = np.full(size, 0.5), np.empty(size), np.empty(slots, dtype=np.int64)
     group, slot = -1, 0
     for unit in range(len(chances)):
         if groups[unit] != group:
-            busy[:] = False
-            for k in range(size):
-                busy[held[k]] |= basis[k] >= 0
-            group, slot = groups[unit], int(busy.argmin())
+            group, slot = groups[unit], _free_slot(chances, basis, held, now, members)
         for k in range(size):
             move[k] = inverse[width + slot, k]
         for j in range(width):
@@ -173,11 +170,9 @@ def _fly(
             for k in range(size):
                 move[k] += value * inverse[j, k]
         place, largest, own = -1, _PIVOT, chances[unit]
-        for k in range(size):
-            if basis[k] < 0:
-                if abs(move[k]) > largest:
-                    place, largest = k, abs(move[k])
-                move[k] = move[k] if place >= 0 else 0.0
+        for k in range(size):  # tiny moves are kept: the inverse's errors grow if they are zeroed
+            if basis[k] < 0 and abs(move[k]) > largest:
+                place, largest = k, abs(move[k])
         if place < 0:  # the basis can make up for any change of this unit
             up, down = 1 - own, own
             for k in range(size):
@@ -207,3 +202,21 @@ def _fly(
     for k in range(size):
         if basis[k] >= 0:
             chances[basis[k]] = now[k]
+
+
+@sy.kernel
+def _free_slot(
+    chances: sy.Floats, basis: sy.Integers, held: sy.Integers, now: sy.Floats, members: sy.Integers
+) -> int:
+    """A slot that no unit in the basis holds, once every group so far has entered whole.
+
+    A group's probabilities add up to a whole number, so a unit that is alone in its slot is open
+    only by rounding error. It is settled here, or it would hold the slot for good.
+    """
+    members[:] = 0
+    for k in range(len(basis)):
+        members[held[k]] += basis[k] >= 0
+    for k in range(len(basis)):
+        if basis[k] >= 0 and members[held[k]] == 1:
+            chances[basis[k]], basis[k], now[k], members[held[k]] = now[k] > 0.5, -1, 0.5, 0
+    return int(members.argmin())
