@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from typing import TYPE_CHECKING, Any
 
@@ -103,8 +102,7 @@ class Coded(Auxiliaries):
         if len(kept) < self.levels:
             places = np.full(self.levels, -1)
             places[kept] = np.arange(len(kept))
-        cells = sorted(end - start for start, end in itertools.pairwise(blocks.starts.tolist()))
-        kernels.add_gram(*blocks, np.zeros(math.prod(cells[-2:])), weights, places, out)
+        kernels.add_gram(*blocks, weights, places, out)
 
 
 class Spread(Auxiliaries):

@@ -1,6 +1,6 @@
 """Row passes over level codes. `cells`, `starts` and `columns` are those of `Blocks`.
 
-`table` is room to work in. Allocating it here would double the time that these take to compile.
+An argument `table` is room to work in: a kernel that allocates nothing compiles sooner.
 """
 
 import numpy as np
@@ -78,31 +78,42 @@ def add_gram(
     cells: Integers,
     starts: Integers,
     columns: Integers,
-    table: Floats,
     weights: Floats,
     places: Integers,
     out: Floats,
 ) -> None:
-    """Add the weighted cross-tabulation of every two margins to `out`. `table` must hold zeros.
+    """Add the weighted cross-tabulation of every two margins to `out`.
 
     Level j has the column j there, and the row `places[j]` unless that is negative.
     """
+    width = columns.shape[1]
     for a in range(len(cells)):
         for b in range(a + 1):
+            first, second = cells[a], cells[b]
             # A block against itself has only its diagonal, which is kept as one column.
-            across, keep = (1, 0) if a == b else (starts[b + 1] - starts[b], 1)
-            for i in range(len(weights)):
-                table[np.uint64(cells[a, i] * across + cells[b, i] * keep)] += weights[i]
-            for at in range((starts[a + 1] - starts[a]) * across):
-                total, table[at] = table[at], 0.0
-                if total == 0:
-                    continue
-                one = starts[a] + (at // across if keep else at)
-                other = starts[b] + (at % across if keep else at)
-                for _ in range(1 + keep):  # two blocks meet on both sides of the diagonal
-                    for j in range(columns.shape[1]):
-                        row = -1 if columns[one, j] < 0 else places[columns[one, j]]
-                        for k in range(0 if row < 0 else columns.shape[1]):
-                            if columns[other, k] >= 0:
-                                out[row, columns[other, k]] += total
-                    one, other = other, one
+            across = np.uint64(1 if a == b else starts[b + 1] - starts[b])
+            keep = np.uint64(a != b)
+            table = np.zeros((starts[a + 1] - starts[a]) * np.int64(across))
+            for i in range(len(first)):
+                table[first[i] * across + second[i] * keep] += weights[i]
+            at = 0
+            for c in range(starts[a], starts[a + 1]):
+                for step in range(np.int64(across)):
+                    total = table[at]
+                    at += 1
+                    if total == 0:
+                        continue
+                    other = c if a == b else starts[b] + step
+                    for j in range(width):
+                        row = columns[c, j]
+                        if row < 0:
+                            break
+                        place = places[row]
+                        for k in range(width):
+                            column = columns[other, k]
+                            if column < 0:
+                                break
+                            if place >= 0:
+                                out[place, column] += total
+                            if a != b and places[column] >= 0:
+                                out[places[column], row] += total

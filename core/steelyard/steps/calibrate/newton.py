@@ -18,7 +18,7 @@ Link = Callable[[Floats, slice | Integers], tuple[Floats, Floats]]
 _MOST_STEPS = 200
 _MOST_TRIALS = 60  # in one line search
 _PATIENCE = 30  # steps without progress; the targets are then out of reach
-_DOUBT = 8  # after each run of this many steps, see if the bounds are what is in the way
+_DOUBT = 8  # every so many steps, if progress is poor, see if the bounds are in the way
 _CHUNK = 8192  # rows that a link works on at once, so that its temporaries stay in the cache
 _STIFF_ROWS = 300  # treated exactly when a step would cross a pole of F
 _REUSE = 5  # a factorization is kept while each step divides the error by this
@@ -46,9 +46,9 @@ def solve(
     points = iterates(problem, link, regression)
     best = next(points)
     for count, point in enumerate(points, 1):
+        doubted = provable and count % _DOUBT == 0 and point.error > best.error / 2
         best = point if point.error < best.error else best
-        doubted = provable and count % _DOUBT == 0 and problem.weights.min() > 0
-        if doubted and refuter(problem)(point.coefficients):
+        if doubted and problem.weights.min() > 0 and refuter(problem)(point.coefficients):
             break
     return best
 
