@@ -10,6 +10,7 @@ import json
 import os
 import pickle
 import resource
+import signal
 import subprocess
 import sys
 import tempfile
@@ -57,7 +58,9 @@ class Bench:
         done = subprocess.run(
             list(map(str, command)),
             env=os.environ | ENVIRONMENT | environment,
-            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_CPU, (self.limit, self.limit)),
+            preexec_fn=lambda: resource.setrlimit(
+                resource.RLIMIT_CPU, (self.limit, self.limit + 9)
+            ),
             capture_output=True,
             text=True,
         )
@@ -65,7 +68,7 @@ class Bench:
         taken = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
         if done.returncode:
             print(done.stderr[-600:], file=sys.stderr)
-            return f"over {self.limit}" if taken > self.limit - 1 else "failed", ""
+            return f"over {self.limit}" if done.returncode == -signal.SIGXCPU else "failed", ""
         return figure(taken), done.stdout
 
     def python(self, job: Job, size: str, *saved: Path) -> list[str]:
