@@ -78,3 +78,27 @@ def test_drawn_designs_after_an_avoided_sample(monkeypatch, people, method):
 def test_a_variance_far_below_its_terms_keeps_its_digits(monkeypatch, people):
     data = people.assign(y=people.x + np.where(people.stratum % 2, 1e7, 0))
     assert_routes_agree(monkeypatch, data, total="y", strata="stratum", by="stratum")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"scale": "mean-one"},
+        {"method": "chi2", "q": "rent"},
+        {"by": "wave", "respondent": "answered"},
+        {"same_within": "home"},
+    ],
+)
+def test_calibrations(monkeypatch, people, options):
+    targets = {"kind": {"p": 7000, "q": 6500, "r": 6600}, "x": 121_000}
+    design = CLUSTERED | {"fpc": ["psus", "rows"]}
+    weighted = sy.calibrate(people, targets=targets, **design, **options)
+    assert_routes_agree(monkeypatch, weighted, difference="wave", **STATISTICS)
+
+
+@pytest.mark.parametrize("by", [[], ["wave"]])
+def test_nonresponse_and_then_totals_for_each_domain(monkeypatch, people, by):
+    design = CLUSTERED | {"fpc": ["psus", "rows"]}
+    adjusted = sy.calibrate(people, respondent="answered", on=["kind", "x"], by=by, **design)
+    weighted = sy.calibrate(adjusted, targets={"area": dict.fromkeys(range(90), 220)})
+    assert_routes_agree(monkeypatch, weighted, **STATISTICS)

@@ -19,9 +19,11 @@ from steelyard.steps.calibrate.problem import Calibrated, CalibrationProblem
 from steelyard.steps.calibrate.units import Units
 
 if TYPE_CHECKING:
+    from steelyard.design.sparse import SparseRegression
     from steelyard.steps.calibrate.part import Part
 
 _ROWS_PER_TARGET = 10
+_MOST_SPARSE_AMOUNTS = 30
 
 
 @attrs.frozen(slots=False, eq=False)
@@ -105,15 +107,47 @@ class Fit:
             return own(values) + self._by_targets(values)
 
         def response(values: Floats) -> Floats:
-            rates = 1 / np.maximum(ratios * part.stretch, 1)
-            if not part.meets_targets:  # the weights say nothing of who responds
-                rates = rates * (self.start @ (self.weights != 0) / self.start.sum())
-            return own(values) * self.start * units.spread(np.sqrt(1 - rates))
+            return own(values) * self._response(ratios)
 
         return Linearization(
             through_targets if moves else own,
             leverage,
             None if part.responded is None else response,
+            lambda: self._sparse(residuals, ratios, factors, moves),
+        )
+
+    def _response(self, ratios: Floats) -> Floats:
+        """By row: the standard deviation from responding or not, for a residual of 1."""
+        rates = 1 / np.maximum(ratios * self.part.stretch, 1)
+        if not self.part.meets_targets:  # the weights say nothing of who responds
+            rates = rates * (self.start @ (self.weights != 0) / self.start.sum())
+        return self.start * self.units.spread(np.sqrt(1 - rates))
+
+    def _sparse(
+        self, fit: object, ratios: Floats, factors: Floats, moves: bool
+    ) -> SparseRegression | None:
+        """The linearization as matrices, for a regression on fixed totals or the sample's own."""
+        from scipy.sparse import csr_array, diags_array
+
+        from steelyard.design.sparse import SparseRegression
+
+        part, units, count = self.part, self.units, len(self.start)
+        if not isinstance(fit, Regression) or fit.instruments is not None:
+            return None
+        if fit.x.numeric.shape[1] > _MOST_SPARSE_AMOUNTS:
+            return None
+        if moves and not (part.goal.of_sample and fit.x is self.problem.x):
+            return None
+        unit = units.spread(np.arange(1.0, len(ratios) + 1)).astype(int) - 1
+        x = diags_array(1.0 * (unit >= 0)) @ fit.x.sparse()[unit]
+        weights = fit.weights if units.members is None else fit.weights / units.members
+        return SparseRegression(
+            diags_array(units.spread(weights)) @ x,
+            fit.normal.solve,
+            x,
+            factors,
+            part.rows.x.sparse() * part.shrink if moves else csr_array(x.shape),
+            np.zeros(count) if part.responded is None else self._response(ratios),
         )
 
     @property

@@ -18,6 +18,7 @@ from steelyard.steps.calibrate.part import Part, Random
 from steelyard.tables.table import Table
 
 if TYPE_CHECKING:
+    from steelyard.design.sparse import SparseRegression
     from steelyard.study import Step
 
 _MOST_EXPLAINED = 20
@@ -55,9 +56,9 @@ class CalibrationPlan:
         adjustment = Adjustment(
             _gathered(fits, [fit.weights for fit in fits], len(start)),
             redo,
-            lambda: _joined(fits, [fit.plain() for fit in fits]),
+            lambda: _joined(fits, [fit.plain() for fit in fits], len(start)),
             lambda clusters: _joined(
-                fits, [fit.left_out(_within(fit.part, clusters)) for fit in fits]
+                fits, [fit.left_out(_within(fit.part, clusters)) for fit in fits], len(start)
             ),
             lambda: any(fit.overfitted for fit in fits),
             self.step.options.respondent is not None or responded is not None,
@@ -95,7 +96,9 @@ def _gathered(fits: Sequence[Fit], values: Sequence[Floats], count: int) -> Floa
     return frozen(out)
 
 
-def _joined(fits: Sequence[Fit], links: Sequence[Linearization | None]) -> Linearization | None:
+def _joined(
+    fits: Sequence[Fit], links: Sequence[Linearization | None], count: int
+) -> Linearization | None:
     """The groups' linearizations as one."""
     found = [link for link in links if link]
     if len(found) < len(links) or fits[0].part.places is None:
@@ -114,10 +117,15 @@ def _joined(fits: Sequence[Fit], links: Sequence[Linearization | None]) -> Linea
 
         return apply
 
+    def sparse() -> SparseRegression | None:
+        parts = [part for link in found if (part := link.sparse())]
+        return parts[0].joined(parts, places, count) if len(parts) == len(found) else None
+
     leverages = [link.leverage for link in found if link.leverage is not None]
     responses = [link.response for link in found if link.response]
     return Linearization(
         together([link.derivatives for link in found]),
         np.concatenate(leverages) if leverages else None,
         together(responses) if responses else None,
+        sparse,
     )
