@@ -60,8 +60,13 @@ def test_earlier_steps_are_not_saved_beside_it(tmp_path):
     weighted.save(tmp_path / "real")
     with pytest.raises(sy.SteelyardError, match="holds real rows"):
         result.save(tmp_path / "real")
+    with pytest.raises(sy.SteelyardError, match="holds real rows"):
+        sy.run({"synthesize": {"data": CASE / "data.csv"}}).save(tmp_path / "real")
     study = {"calibrate": {"data": CASE / "data.csv", "population": 2000}, "synthesize": {}}
-    assert "also saves and reports the real data of calibrate" in sy.run(study).warnings[-1]
+    assert (
+        "also saves and reports the real data of calibrate" in (both := sy.run(study)).warnings[-1]
+    )
+    assert both.save(tmp_path / "real")  # which replaces the real rows that were there
 
 
 @pytest.mark.parametrize("format", ["sav", "dta", "parquet", "xlsx"])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import abc
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -39,7 +39,7 @@ class State:
 
 
 class Result(abc.ABC):
-    """`data` is the main table, `diagnostics` are tables about it, `warnings` are sentences."""
+    """What a run gives: its main table in `data`, more in `diagnostics`, and `warnings`."""
 
     seed: int
     warnings: list[str]
@@ -69,7 +69,10 @@ class Result(abc.ABC):
         if format not in FORMATS:
             raise UsageError(f"there is no format {format!r}; {suggestion(format, FORMATS)}")
         with working("Saving"):
-            return save_folder(Path(folder), self._contents(format))
+            contents = self._contents(format)
+            for step in self.steps():
+                step.check_folder(Path(folder), contents.files)
+            return save_folder(Path(folder), contents)
 
     def _contents(self, format: str) -> Contents:
         return contents_of(self.steps(), format)
@@ -127,6 +130,9 @@ class StepResult(Result):
 
     def extras(self) -> dict[str, Output]:
         return {}
+
+    def check_folder(self, folder: Path, files: Collection[str]) -> None:
+        """Refuse a folder that must not hold this result. `files` are about to be written there."""
 
     def state(self) -> State | None:
         return None

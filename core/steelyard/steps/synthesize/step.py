@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import os
+from collections.abc import Collection
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -60,16 +60,16 @@ class Synthesis(StepResult):
     def output(self, typed: bool) -> Output:
         return Output(self._data, self._codebook)
 
-    def save(self, folder: str | os.PathLike[str], format: str = "csv") -> list[Path]:
+    def check_folder(self, folder: Path, files: Collection[str]) -> None:
         steps = []
         with suppress(SteelyardError):  # it is no results folder
-            steps = read_report(Path(folder)).get("steps", [])
-        if real := [s["file"] for s in steps if "state" in s and Path(folder, s["file"]).exists()]:
+            steps = read_report(folder).get("steps", [])
+        left = [s["file"] for s in steps if "state" in s and s["file"] not in files]
+        if real := [file for file in left if (folder / file).exists()]:
             raise SteelyardError(
                 f"{folder} holds real rows from an earlier run ({listing(real)}), which could be "
                 "passed on with the synthetic ones; choose another folder"
             )
-        return super().save(folder, format)
 
 
 def _beside_real_rows(step: Step, context: Context) -> list[str]:
