@@ -1,5 +1,6 @@
 """The contract holds for every built-in, catches what it should, and a new package keeps it."""
 
+import runpy
 import shutil
 import subprocess
 import sys
@@ -151,6 +152,13 @@ def test_new_overwrites_nothing(cli):
     assert "already installed" in cli("new calibrator raking").stderr
     assert cli("new calibrator ../up").exit_code == 2
     assert [path.name for path in Path().rglob("*")] == ["mine", "notes.txt"]
+
+
+@pytest.mark.parametrize("kind", ["balancer", "synthesizer", "simulator"])
+def test_new_methods_of_the_other_kinds_keep_the_contract(cli, kind):
+    assert cli(f"new {kind} mine").exit_code == 0
+    module = runpy.run_path("mine/src/steelyard_mine/method.py")
+    check_method(module[f"Mine{kind.capitalize()}"]())
 
 
 @pytest.mark.skipif(not shutil.which("uv"), reason="needs uv to make an environment")

@@ -12,6 +12,7 @@ import click
 from steelyard.cli.common import plugin_option
 from steelyard.cli.flags import settings_of
 from steelyard.errors import SteelyardError, UsageError, counted
+from steelyard.interfaces import INTERFACES
 from steelyard.registry import registry
 
 _TEMPLATES = Path(__file__).parent / "scaffold"
@@ -44,7 +45,7 @@ def check(method: str, options: dict[str, Any]) -> None:
 
 
 @click.command()
-@click.argument("kind", type=click.Choice(["calibrator", "sampler"]))
+@click.argument("kind", type=click.Choice(list(INTERFACES)))
 @click.argument("name")
 @click.argument("folder", metavar="[DIR]", required=False, type=click.Path(path_type=Path))
 def new(kind: str, name: str, folder: Path | None) -> None:
