@@ -429,3 +429,11 @@ def test_a_word_that_rows_share_is_no_name():
     result = sy.balance(sheet, targets={"column": 2 * TABLE.abs().sum() * np.sign(TABLE.sum())})
     assert not result.warnings and result.diagnostics["fit"]["cells"].item() == 16
     assert set(result.diagnostics["largest_changes"]["row_name"]) == set(NAMES.values())
+
+
+def test_several_total_columns_may_lack_a_code(tmp_path):
+    lines = [",,a,b,c,,d,e,f,", ",Name,A,B,C,Total goods,D,E,F,Total", "a,A,1,1,1,3,1,1,1,6"]
+    (path := tmp_path / "t.csv").write_text("\n".join([*lines, "b,B,2,2,2,6,2,2,2,12"]))
+    targets = {"row": {"a": 12, "b": 24}, "column": dict.fromkeys("abcdef", 6)}
+    found = sy.balance({"path": path, "skip": 0}, targets=targets).data
+    assert found.loc["b"].tolist()[-8:] == pytest.approx([4, 4, 4, 12, 4, 4, 4, 24])

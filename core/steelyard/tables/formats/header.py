@@ -33,9 +33,10 @@ def without_blanks(table: pa.Table) -> pa.Table:
     ]
     table = table.select([k for k, keep in enumerate(named) if keep])
     unnamed = [k for k, name in enumerate(table.column_names) if not name.strip()]
-    if len(unnamed) == 2 < table.num_columns - 1:  # such as a matrix's codes and their names
+    if 1 < len(unnamed) <= table.num_columns / 2:  # such as a matrix's codes, names and totals
         names = table.column_names
-        names[unnamed[1]] = f"column {unnamed[1] + 1}"
+        for k in unnamed[1:]:
+            names[k] = f"column {k + 1}"
         table = table.rename_columns(names)
     empty = pa.scalar(True)
     for column in table.columns:
