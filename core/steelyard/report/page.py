@@ -5,26 +5,30 @@ as long as weighting a usual survey and writing everything else.
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 import jinja2
 
-from steelyard.report.display import number
+from steelyard.report.display import exact, number
 
 _Rows = list[dict[str, Any]]
 
 
-def _cell(value: Any) -> str:
+def _cell(value: Any, write: Callable[[float], str] = number) -> str:
     if value is None or value == []:
         return ""
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, int | float):
-        return number(value)
+        return write(value)
     if isinstance(value, dict):
-        return "; ".join(f"{key} = {_cell(item)}" for key, item in value.items() if _cell(item))
-    return ", ".join(map(_cell, value)) if isinstance(value, list) else str(value)
+        cells = {key: _cell(item, write) for key, item in value.items()}
+        return "; ".join(f"{key} = {cell}" for key, cell in cells.items() if cell)
+    if isinstance(value, list):
+        return ", ".join(_cell(item, write) for item in value)
+    return str(value)
 
 
 def _axis(values: Iterable[Any]) -> dict[str, Any]:
@@ -82,6 +86,12 @@ def page(report: dict[str, Any]) -> str:
         undefined=jinja2.StrictUndefined,
         optimized=False,
     )
-    environment.filters |= {"cell": _cell, "axis": _axis, "runs": _runs, "between": _between}
-    environment.filters["log_axis"] = _log_axis
+    environment.filters |= {
+        "cell": _cell,
+        "as_typed": partial(_cell, write=exact),
+        "axis": _axis,
+        "log_axis": _log_axis,
+        "runs": _runs,
+        "between": _between,
+    }
     return environment.get_template("page.html").render(report=report)
