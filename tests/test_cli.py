@@ -89,6 +89,8 @@ def test_lists_take_commas_repeats_and_patterns(cli, files):
         ("calibrate survey.csv --same_within x", 2, "--same-within"),
         ("calibrate survey.csv --tolerance tight", 2, "tolerance must be a number"),
         ("calibrate survey.csv --weight a --weight b", 2, "more than once"),
+        ("estimate survey.csv --mean hours spend", 2, "Lists take commas"),
+        ("sample survey.csv --n 9 --size w", 2, "(systematic, poisson, pps,"),
         ("sample survey.csv --n 2.7", 2, "n must be one or more whole numbers"),
         ("calibrate nowhere.csv --targets targets.csv", 1, "cannot read nowhere.csv"),
         ("calibrate survey.csv --targets survey.csv", 1, "must have the columns variable"),

@@ -1,5 +1,6 @@
 """A study is a list of steps. This turns what a user wrote into checked steps, reading no data."""
 
+import contextlib
 import os
 import re
 import tomllib
@@ -103,6 +104,16 @@ def unusable(kind: Kind, cls: type, table: Mapping[str, Any]) -> list[str]:
     ]
 
 
+def _able(kind: Kind, table: Mapping[str, Any]) -> list[str]:
+    """The installed methods that could use all of these options."""
+    names = []
+    for method in registry().of_kind(kind.interface or ""):
+        with contextlib.suppress(SteelyardError):  # it is broken
+            if not unusable(kind, registry().load(method), table):
+                names.append(method.name)
+    return names
+
+
 def make_step(name: str, table: Mapping[str, Any]) -> Step:
     """Check one step's options, and share them out between the step and its method."""
     kind = kind_of(name, table)
@@ -117,7 +128,11 @@ def make_step(name: str, table: Mapping[str, Any]) -> Step:
         choices = [*options_of(kind.options), *options_of(cls), "data", "method"]
         raise UsageError(f"{where} has no option {key!r}; {suggestion(key, choices)}")
     if unused := unusable(kind, cls, values):
-        raise UsageError(f"{where} cannot use {listing(unused)}; remove it or change the method")
+        able = _able(kind, values)
+        hint = f" ({listing(able, 8)} can)" if able else ""
+        raise UsageError(
+            f"{where} cannot use {listing(unused)}; remove it or change the method{hint}"
+        )
     for needed in getattr(cls, "requires", ()):
         if all(values.get(key) is None for key in needed.split(" or ")):
             raise UsageError(f"{where} needs {needed}; `steelyard {kind.name} --help` explains")

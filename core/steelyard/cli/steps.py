@@ -41,7 +41,10 @@ class StepCommand(click.Command):
         self.options |= _FILE | options_of(StudyOptions) | options_of(WorkerOptions)
         self.params += map(click_option, self.options.values())
         plugin_option(format_option(out_option(self)))
-        return super().parse_args(ctx, joined_numbers(args, self.options.values()))
+        ctx.allow_extra_args = True
+        if extra := super().parse_args(ctx, joined_numbers(args, self.options.values())):
+            ctx.fail(f"{' '.join(extra)!r} belongs to no flag. Lists take commas, as in a,b,c.")
+        return []
 
     def _run(self, data: str, out: Path | None, format: str | None, **given: Any) -> None:
         values = {
