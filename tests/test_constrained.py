@@ -1,5 +1,7 @@
 """`constrained` against a plain model with a variable for every row."""
 
+import sys
+
 import cvxpy as cp
 import numpy as np
 import pandas as pd
@@ -104,3 +106,9 @@ def test_refusals(survey, options, message):
         sy.calibrate(
             survey, **{"method": "constrained", "targets": RANGES, "weight": "w"} | options
         )
+
+
+def test_without_cvxpy_the_refusal_says_how_to_get_it(survey, targets, monkeypatch):
+    monkeypatch.setitem(sys.modules, "cvxpy", None)
+    with pytest.raises(sy.SteelyardError, match="pip install cvxpy"):
+        sy.calibrate(survey, targets=targets, weight="w", method="constrained", distance="absolute")

@@ -182,7 +182,7 @@ def test_systematic_takes_every_kth_unit_in_the_order_asked_for():
 def test_permanent_numbers_coordinate_poisson_samples(frame):
     frame = frame.assign(u=np.random.default_rng(1).random(len(frame)))
     first, larger, apart = (
-        set(sy.sample(frame, method="poisson", permanent="u", n=n, start=start).data.index)
+        set(sy.sample(frame, method="poisson", prn="u", n=n, start=start).data.index)
         for n, start in ((500, 0), (800, 0), (500, 0.5))
     )
     assert first == set(frame.index[frame.u < 500 / len(frame)])

@@ -69,8 +69,7 @@ class Constrained:
     def _programme(
         self, problem: sy.CalibrationProblem, low: sy.Floats, high: sy.Floats
     ) -> sy.Floats:
-        import cvxpy as cp
-
+        cp = _cvxpy()
         d = problem.weights
         change = cp.Variable(len(d))  # w / d - 1
         constraints = _constraints(problem, change, low, high)
@@ -132,9 +131,19 @@ def _constraints(
     return constraints
 
 
-def _status(programme: Any) -> str:
-    import cvxpy as cp
+def _cvxpy() -> Any:
+    try:
+        import cvxpy
+    except ImportError as error:
+        raise sy.SteelyardError(
+            f"constrained needs cvxpy here ({error}), which Steelyard installs up to Python 3.14; "
+            "use that Python, or run pip install cvxpy, which may need a C compiler"
+        ) from None
+    return cvxpy
 
+
+def _status(programme: Any) -> str:
+    cp = _cvxpy()
     try:
         quiet = warnings.catch_warnings(action="ignore", category=UserWarning)  # the status says it
         with quiet, sy.working("Solving the programme"):
