@@ -1,6 +1,7 @@
 """The manual's code runs, its links lead somewhere, and its reference is current."""
 
 import re
+import runpy
 import tomllib
 from functools import partial
 from importlib import import_module
@@ -8,7 +9,6 @@ from pathlib import Path
 
 import pytest
 
-import reference
 from conftest import ROOT
 from steelyard.registry import registry
 
@@ -43,4 +43,5 @@ def test_code_and_commands_run(page, cli, monkeypatch):
 
 
 def test_the_reference_is_current():
-    assert reference.PATH.read_text(encoding="utf-8") == reference.reference()
+    made = runpy.run_path(str(ROOT / "docs/reference.py"))
+    assert made["PATH"].read_text(encoding="utf-8") == made["reference"]()

@@ -34,6 +34,7 @@ COLUMNS = {
 class Bench:
     def __init__(self, inputs: Path, scratch: Path, limit: int) -> None:
         self.folder, self.scratch, self.limit = inputs, scratch, limit
+        inputs.mkdir(parents=True, exist_ok=True)
         self.inputs = {name: Inputs(size) for name, size in SIZES.items()}
 
     def options(self, job: Job, size: str, suffix: str) -> dict[str, Any]:

@@ -26,26 +26,36 @@ if TYPE_CHECKING:
 
 
 class Sampler(Protocol):
+    """The interface of the methods of `sample`."""
+
     def select(self, stage: Stage, rng: Generator) -> Integers | Selected:
         """The indices of the chosen units, each drawn with its `stage.probabilities`."""
 
 
 class Calibrator(Protocol):
+    """The interface of the methods of `calibrate`."""
+
     def calibrate(self, problem: CalibrationProblem) -> Floats | Calibrated:
         """A weight for each row, such that `problem.x.totals(weights)` is `problem.totals`."""
 
 
 class Balancer(Protocol):
+    """The interface of the methods of `balance`."""
+
     def balance(self, problem: BalancingProblem, rng: Generator) -> Floats | Balanced:
         """A new value for each cell, such that every constraint holds."""
 
 
 class Synthesizer(Protocol):
+    """The interface of the methods of `synthesize`."""
+
     def synthesize(self, problem: SynthesisProblem, rng: Generator) -> Integers | Synthesized:
         """The codes of `problem.n` synthetic rows, one column per variable."""
 
 
 class Simulator(Protocol):
+    """The interface of the methods of `simulate`."""
+
     def simulate(self, problem: SimulationProblem, rng: Generator) -> list[Floats] | Simulated:
         """For each variable, households by levels: the probabilities at the last period."""
 

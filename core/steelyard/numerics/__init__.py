@@ -31,6 +31,7 @@ def kernel(function: _Function, *, reorder: bool = False) -> _Function:
 
 
 def vector_kernel(function: _Function) -> _Function:
+    """A `kernel` whose sums may be added in any order."""
     return kernel(function, reorder=True)
 
 
