@@ -84,3 +84,17 @@ def test_what_would_mislead_is_refused(drawn, interviews):
             sy.calibrate(drawn, interviews=table, **JOIN | options)
     with pytest.raises(sy.SteelyardError, match="has no interview for"):
         sy.estimate(drawn, interviews=interviews, id="id", mean="income")
+
+
+@pytest.mark.parametrize("respondent", ["eligible", "complete"])
+def test_a_row_with_no_interview_must_be_marked_as_a_nonrespondent(drawn, interviews, respondent):
+    options = JOIN | {"respondent": respondent, "derive": {"eligible": "persons > 0"}}
+    with pytest.raises(sy.SteelyardError, match='no interview for 40 rows.*"interviewed and'):
+        sy.calibrate(drawn, interviews=interviews.assign(complete=1), **options)
+
+
+def test_the_id_may_be_a_list_of_columns(drawn, interviews):
+    zoned = interviews.join(drawn.data.zone)
+    found = sy.calibrate(drawn, interviews=zoned, **JOIN | {"id": ["zone", "id"]})
+    expected = sy.calibrate(drawn, interviews=interviews, **JOIN)
+    pd.testing.assert_frame_equal(found.data, expected.data)

@@ -30,7 +30,7 @@ class DesignOptions:
     interviews: Source | None = option(
         None, "A table of answers to join to the sample; interviewed marks the rows that have one."
     )
-    id: str | None = option(None, "The column that matches interviews to the sample's rows.")
+    id: Columns = option((), "The column or columns that match interviews to the sample's rows.")
 
 
 @attrs.frozen(kw_only=True, slots=False)

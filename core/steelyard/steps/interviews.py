@@ -15,11 +15,8 @@ from steelyard.tables.origin import Codebook
 from steelyard.tables.table import Table
 
 
-def with_interviews(sample: Table, interviews: Table, key: str, unexplained: Flags) -> Table:
-    """The sample's rows with the interviews' columns, and `interviewed` to say which have one.
-
-    A row flagged as `unexplained` must have one, since nothing would make up for its absence.
-    """
+def with_interviews(sample: Table, interviews: Table, key: str) -> tuple[Table, str]:
+    """The sample's rows with the interviews' columns, and the column that says which have one."""
 
     def is_taken(name: str) -> str | None:
         return sample.find(name) or interviews.find(name)
@@ -28,11 +25,6 @@ def with_interviews(sample: Table, interviews: Table, key: str, unexplained: Fla
     found, marker = rows >= 0, unused_name("interviewed", is_taken)
     if marker != "interviewed":
         sample.notes.append(f"there is an interviewed column already, so the new one is {marker}")
-    if (absent := unexplained & ~found).any():
-        raise SteelyardError(
-            f"{interviews.name} has no interview for {sample.rows(absent)} of the sample; give it "
-            f'to calibrate with respondent = "{marker}", so that the others stand for them'
-        )
     ids, columns, names = interviews.crossing(key), {}, {}
     for name in (name for name in interviews.columns if name not in ids):
         values = _plain(interviews, name).array.take(rows, allow_fill=True)
@@ -51,12 +43,29 @@ def with_interviews(sample: Table, interviews: Table, key: str, unexplained: Fla
         ours[part] = ours[part] | {names[k]: v for k, v in theirs[part].items() if k in names}
     # As derived columns, they are not read with the sample file's decimal mark or missing codes.
     derived = sample.origin.derived | dict.fromkeys(columns, False)
-    return attrs.evolve(
+    joined = attrs.evolve(
         sample,
         frame=pd.concat([sample.frame, pd.DataFrame(columns, sample.frame.index)], axis=1),
         columns=sample.columns | {name: name for name in columns},
         origin=attrs.evolve(sample.origin, codebook=Codebook(**ours), derived=derived),
     )
+    return joined, marker
+
+
+def refuse_unexplained(table: Table, marker: str, respondent: str | None, weighted: Flags) -> None:
+    """A weighted row with no interview must be a nonrespondent, or nothing would stand for it."""
+    absent = weighted & (table.flags(marker) == 0)
+    if respondent:
+        absent &= table.flags(respondent) != 0
+    if not absent.any():
+        return
+    advice = f'calibrate with respondent = "{marker}", so that the others stand for them'
+    if respondent:
+        advice = (
+            f"{respondent} does not mark them as nonrespondents, so set respondent to {marker}, or "
+            f'to a column derived as "{marker} and ..."'
+        )
+    raise SteelyardError(f"{table.name} has no interview for {table.rows(absent)}; {advice}")
 
 
 def _rows_by_id(sample: Table, interviews: Table, key: str) -> Integers:

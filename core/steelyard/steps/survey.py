@@ -23,7 +23,7 @@ from steelyard.parallel.loop import block_size, blocks
 from steelyard.parallel.workers import workers
 from steelyard.report.display import Summary
 from steelyard.results import Diagnostics, Output, Result, State, StepResult
-from steelyard.steps.interviews import unused_name, with_interviews
+from steelyard.steps.interviews import refuse_unexplained, unused_name, with_interviews
 from steelyard.tables.expressions import derived
 from steelyard.tables.strays import refuse_strays
 from steelyard.tables.table import Table
@@ -199,7 +199,7 @@ def microdata_of(
     if isinstance(source, Table):
         if source.origin.path:
             refuse_strays(source)
-        table = recoded(_after_fieldwork(source, options, context), options)
+        table = _after_fieldwork(source, options, context)
         weighting = Weighting(declared_design(table, options, faults))
         return Microdata(
             table, weighting, (*options.strata, *options.cluster), recodes=options.derive
@@ -210,25 +210,29 @@ def microdata_of(
     refuse_second_design(options, _FIELDWORK)
     survey = last.microdata
     table = _after_fieldwork(survey.table, options, context, survey)
-    return attrs.evolve(survey, table=table).recoded(options)
+    return attrs.evolve(survey, table=table, recodes=survey.recodes | options.derive)
 
 
 def _after_fieldwork(
     table: Table, options: Any, context: Context, survey: Microdata | None = None
 ) -> Table:
-    if (options.interviews is None) != (options.id is None):
+    """The table with any interviews joined to it, and then recoded."""
+    if (options.interviews is None) == bool(options.id):
         raise UsageError(
             "interviews and id, the column that matches them to the sample, go together"
         )
     if options.interviews is None:
-        return table
+        return recoded(table, options)
     interviews = context.table(options.interviews, "interviews")
-    needed = np.full(len(table), getattr(options, "respondent", None) is None)
+    weighted = np.ones(len(table), dtype=bool)
     if survey:  # the list that the field was given may have come back with its weights
         weights = {name for name, _ in survey.added.values()}
         interviews = interviews.only(name for name in interviews.columns if name not in weights)
-        needed &= survey.weighting.included
-    return with_interviews(table, interviews, options.id, needed)
+        weighted = survey.weighting.included
+    table, marker = with_interviews(table, interviews, "*".join(options.id))
+    table = recoded(table, options)
+    refuse_unexplained(table, marker, getattr(options, "respondent", None), weighted)
+    return table
 
 
 def refuse_second_design(options: DesignOptions, allowed: Sequence[str] = ()) -> None:
