@@ -98,3 +98,20 @@ def test_the_ridge_path_on_many_levels_passes_through_the_chosen_weights():
     found = sy.calibrate(rows, targets={"town": totals}, method="ridge", distance="chi2")
     spread = found.weights.std(ddof=0) / found.weights.mean()
     assert_allclose(found.diagnostics["path"]["spread"][6], spread)
+
+
+def test_cells_formatted_as_percentages_are_read_as_they_are_shown():
+    found = sy.calibrate(poll(200), targets=PERCENTS.assign(percent=PERCENTS.percent / 100))
+    assert found.weights[found.data.age == "young"].sum() == pytest.approx(60)
+    assert sum("as fractions" in warning for warning in found.warnings) == 1
+
+
+def test_a_level_that_the_census_lacks_can_be_skipped_as_the_refusal_says(tmp_path):
+    rows, path = poll(200), tmp_path / "poll.csv"
+    rows.loc[:4, "sex"] = "Other"
+    rows.to_csv(path, index=False)
+    with pytest.raises(sy.SteelyardError, match="as missing does"):
+        sy.calibrate(path, targets=PERCENTS)
+    file = {"path": path, "missing": {"sex": ["Other"]}}
+    sums = sy.calibrate(file, targets=PERCENTS, on_missing="skip").weights.groupby(rows.sex).sum()
+    assert sums["F"] / sums["M"] == pytest.approx(52 / 48)

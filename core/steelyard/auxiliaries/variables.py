@@ -155,6 +155,7 @@ def _refuse_unmatched(
         faults.append(
             f"{table.name}: {name} has no target for {listing(strays)}, found in "
             f"{table.rows(unknown)}; add one, or recode to a level that has one "
-            f"({listing([repr(label) for label in wanted if label != MISSING], 8)})"
+            f"({listing([repr(label) for label in wanted if label != MISSING], 8)}), or make it "
+            'a blank, as missing does in a file, and set on_missing to "skip"'
         )
     faults.refuse()

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from steelyard.context import Context
 
 _OWN = ("variable", "level", "per", *WHOLES, *LIMITS)
+_FRACTIONS = 0.01  # percentages whose sum is this near 1 can only be fractions
 _Columns = dict[str, list[float]]
 
 
@@ -170,6 +171,12 @@ class TargetTable:
                 self.table.notes.append(f"{self.table.name}: left out the row of sums for {name}")
                 del labels[k], values[k]
                 break
+        if amount == "percent" and len(labels) > 1 and abs(sum(values) - 1) < _FRACTIONS:
+            amount = "share"
+            self.table.notes.append(
+                f"{self.table.name}: read percentages that add up to 1 as fractions, which is how "
+                "a spreadsheet holds them"
+            )
         if blanks != "refuse" and len(labels) > 1:
             labels = [MISSING if self._means_blank(name, label) else label for label in labels]
         return _plain(name, labels, amount, values)

@@ -187,8 +187,6 @@ def _against(target: Target, first: Target | None, size: float) -> str:
 
 
 def advice(target: Target, found: float) -> str:
-    if target.whole == 100 and abs(found - 1) < 0.01:
-        return "name the column share if they are fractions, as a spreadsheet's percentages are"
     if target.whole == 1 and abs(found - 100) < 1:
         return "name the column percent"
     return "correct them"
