@@ -102,3 +102,15 @@ def test_nonresponse_and_then_totals_for_each_domain(monkeypatch, people, by):
     adjusted = sy.calibrate(people, respondent="answered", on=["kind", "x"], by=by, **design)
     weighted = sy.calibrate(adjusted, targets={"area": dict.fromkeys(range(90), 220)})
     assert_routes_agree(monkeypatch, weighted, **STATISTICS)
+
+
+@pytest.mark.parametrize("rows", [3, 4])
+@pytest.mark.parametrize(
+    "options", [{"scale": "mean-one"}, {"respondent": "answered"}, {"same_within": "home"}]
+)
+def test_percentages_with_no_population_size(monkeypatch, people, rows, options):
+    margin = pd.DataFrame({"variable": "kind", "level": ["p", "q", "r"], "percent": [35, 32, 33]})
+    targets = pd.concat([margin, pd.DataFrame({"variable": ["x"], "total": 60_000})])
+    design = CLUSTERED | {"fpc": ["psus", "rows"]}
+    weighted = sy.calibrate(people, targets=targets[:rows], by="wave", **design, **options)
+    assert_routes_agree(monkeypatch, weighted, **STATISTICS)

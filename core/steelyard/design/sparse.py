@@ -35,6 +35,24 @@ class SparseRegression:
     targets: csr_array
     response: Floats
 
+    def floating(self, weights: Floats, fixed: Floats) -> SparseRegression:
+        """With v @ weights - b @ fixed added to every derivative, as one more coefficient."""
+
+        def solve(right: Floats) -> Floats:
+            b = self.solve(right[:, :-1])
+            return np.column_stack([b, right[:, -1] - b @ fixed])
+
+        def widened(matrix: csr_array, column: Floats) -> csr_array:
+            return hstack([matrix, csr_array(column[:, None])], "csr")
+
+        return attrs.evolve(
+            self,
+            inputs=widened(self.inputs, weights),
+            solve=solve,
+            x=widened(self.x, np.zeros(len(weights))),
+            targets=widened(self.targets, np.ones(len(weights))),
+        )
+
     @classmethod
     def joined(
         cls, parts: Sequence[SparseRegression], places: Sequence[Integers], count: int

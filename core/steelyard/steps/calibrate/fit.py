@@ -126,7 +126,7 @@ class Fit:
     def _sparse(
         self, fit: object, ratios: Floats, factors: Floats, moves: bool
     ) -> SparseRegression | None:
-        """The linearization as matrices, for a regression on fixed totals or the sample's own."""
+        """The linearization as matrices, if it is a plain regression with few amounts."""
         from scipy.sparse import csr_array, diags_array
 
         from steelyard.design.sparse import SparseRegression
@@ -136,19 +136,25 @@ class Fit:
             return None
         if fit.x.numeric.shape[1] > _MOST_SPARSE_AMOUNTS:
             return None
-        if moves and not (part.goal.of_sample and fit.x is self.problem.x):
+        if moves and (part.goal.estimated or fit.x is not self.problem.x):
             return None
+        of_sample = moves and part.goal.of_sample
         unit = units.spread(np.arange(1.0, len(ratios) + 1)).astype(int) - 1
         x = diags_array(1.0 * (unit >= 0)) @ fit.x.sparse()[unit]
         weights = fit.weights if units.members is None else fit.weights / units.members
-        return SparseRegression(
+        found = SparseRegression(
             diags_array(units.spread(weights)) @ x,
             fit.normal.solve,
             x,
             factors,
-            part.rows.x.sparse() * part.shrink if moves else csr_array(x.shape),
+            part.rows.x.sparse() * part.shrink if of_sample else csr_array(x.shape),
             np.zeros(count) if part.responded is None else self._response(ratios),
         )
+        if not moves or of_sample:
+            return found
+        assert part.goal.floating is not None
+        fixed, size = self.problem.totals * ~part.goal.floating * part.shrink, self.start.sum()
+        return found.floating(self.weights / size, fixed / size)
 
     @property
     def _only_floats(self) -> bool:
