@@ -13,15 +13,9 @@ import attrs
 import numpy as np
 
 from steelyard.comparison import verdict
-from steelyard.comparison.design import (
-    Designs,
-    Node,
-    Recipe,
-    Scored,
-    prepared,
-    with_shared_matrices,
-)
+from steelyard.comparison.design import Designs, Node
 from steelyard.comparison.grid import Grid
+from steelyard.comparison.plans import Recipe, Scored, prepared, with_shared_matrices
 from steelyard.comparison.populations import Populations
 from steelyard.comparison.response import Response
 from steelyard.comparison.result import Findings
@@ -228,9 +222,9 @@ class Experiment:
         method = choose(plan.plan.options, weighting, partial(stream, self.seed, STREAM, r))
         own = plan.plan.run(method)
         found = np.concatenate([own.estimate, own.lower, own.upper, plan.marks]).reshape(5, -1)
-        return weighting.weights, self._aligned(
-            found, plan, node
-        ) if self.populations.simulated else found
+        if self.populations.simulated:
+            found = self._aligned(found, plan, node)
+        return weighting.weights, found
 
     def _aligned(self, found: Floats, plan: Scored, node: Node) -> Floats:
         """Populations may differ in their rare levels. Those of the first are the ones scored."""

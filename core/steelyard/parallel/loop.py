@@ -76,22 +76,26 @@ def _remotely(parcel: Parcel, name: str, run: range) -> tuple[Any, SteelyardErro
         return None, error
 
 
+def _received(parcel: Parcel, name: str, runs: Sequence[range], jobs: int, client: Any) -> Any:
+    outcomes = submit(_remotely, [(parcel, name, run) for run in runs], jobs, client, parcel)
+    try:
+        for outcome, error in outcomes:
+            if error:
+                raise error
+            yield outcome
+    finally:
+        with warnings.catch_warnings(action="ignore"):  # of blocks left unread
+            outcomes.close()
+
+
 def _spread(work: _Work[_Outcome], runs: Sequence[range], jobs: int, client: Any) -> Any:
     parcel, name = pack(work)
     done = losses = 0
     while done < len(runs):
         try:
-            calls = [(parcel, name, run) for run in runs[done:]]
-            outcomes = submit(_remotely, calls, jobs, client, parcel)
-            try:
-                for outcome, error in outcomes:
-                    if error:
-                        raise error
-                    done, losses = done + 1, 0
-                    yield outcome
-            finally:
-                with warnings.catch_warnings(action="ignore"):  # of blocks left unread
-                    outcomes.close()
+            for outcome in _received(parcel, name, runs[done:], jobs, client):
+                done, losses = done + 1, 0
+                yield outcome
         except SteelyardError:
             raise
         except Exception as error:
