@@ -138,3 +138,16 @@ def test_supplied_weights_are_never_misread(paired, made, options, message):
 def test_a_method_that_does_not_suit_the_design_is_refused(survey, options, message):
     with pytest.raises(sy.SteelyardError, match=message):
         se(survey, mean="spend", **options)
+
+
+@pytest.mark.parametrize("fpc", [[], ["psus", "rows"]])
+def test_a_jackknife_in_blocks_equals_its_exported_weights(fpc):
+    rng, rows = np.random.default_rng(0), np.arange(1800)
+    data = pd.DataFrame({"y": rng.gamma(2, 9, 1800), "w": rng.uniform(1, 9, 1800), "h": rows // 9})
+    data = data.assign(psu=rows // 3, psus=6, rows=5)
+    survey = sy.calibrate(data, method="none", weight="w", strata="h", cluster="psu", fpc=fpc)
+    weights = survey.replicate_weights("jackknife")
+    means = data["y"] @ weights / weights.sum()
+    wanted = np.sqrt(weights.attrs["scales"] @ (means - means.mean()) ** 2)
+    design = {"weight": "w", "strata": "h", "cluster": "psu", "fpc": fpc}
+    assert se(data, mean="y", variance="jackknife", **design) == pytest.approx(wanted, rel=1e-9)

@@ -1,7 +1,9 @@
 """Replicate design weights: jackknife, bootstrap, balanced half samples, or the file's own."""
 
 import itertools
+import math
 from collections.abc import Callable
+from functools import cached_property
 
 import attrs
 import numpy as np
@@ -15,6 +17,7 @@ Streams = Callable[[int], np.random.Generator]
 STREAM = "(replicates)"  # whatever the step is called, so that exported weights are those it used
 _MOST_SINGLE = 10_000  # with more units than this, the jackknife leaves out random batches
 _USUAL_COUNT = 500
+_MOST_TOGETHER = 128
 # A later stage's variance is weighted by the chance of its parent. The usual methods omit it,
 # which is harmless for a small chance and gives a standard error of zero for a certain one.
 _NEGLIGIBLE_REACH = 0.1
@@ -40,6 +43,49 @@ class Cells:
         return cls(stages[-1].units, design.weights, units, len(stages[-1].groups))
 
 
+@attrs.frozen(slots=False, eq=False)
+class _Deletions:
+    """A jackknife's replicates. Each has a stage, a stratum's units, and those that it drops."""
+
+    plans: list[tuple[DesignStage, Integers, Integers]]
+    cells: Cells
+
+    def factors(self, r: int) -> Floats:
+        stage = self.plans[r][0]
+        return self._marked(r, np.ones(len(stage.groups)))[self.cells.units[stage]]
+
+    def _marked(self, r: int, by_unit: Floats) -> Floats:
+        _, units, dropped = self.plans[r]
+        by_unit[units], by_unit[dropped] = len(units) / (len(units) - len(dropped)), 0
+        return by_unit
+
+    @cached_property
+    def widest(self) -> int:
+        """About the most cells that one replicate changes."""
+        shares = (len(units) / len(stage.groups) for stage, units, _ in self.plans)
+        return math.ceil(self.cells.count * max(shares, default=1))
+
+    def together(self, run: range) -> tuple[Integers, Floats]:
+        """The cells that none of these replicates changes become one, the first."""
+        scratch = {stage: np.ones(len(stage.groups)) for stage in self.cells.units}
+        for r in run:
+            self._marked(r, scratch[self.plans[r][0]])
+        changed = np.zeros(self.cells.count, dtype=bool)
+        for stage, units in self.cells.units.items():
+            changed |= scratch[stage][units] != 1
+            scratch[stage][:] = 1
+        theirs = {
+            stage: np.arange(len(stage.groups))[units][changed]
+            for stage, units in self.cells.units.items()
+        }
+        factors = np.ones((len(run), 1 + np.count_nonzero(changed)))
+        for k, r in enumerate(run):
+            stage, units, _ = self.plans[r]
+            factors[k, 1:] = self._marked(r, scratch[stage])[theirs[stage]]
+            scratch[stage][units] = 1
+        return (changed.cumsum() * changed)[self.cells.of_row], factors
+
+
 @attrs.frozen(eq=False)
 class Replicates:
     """The variance is the sum of `scales` times the replicates' squared deviations."""
@@ -52,6 +98,20 @@ class Replicates:
     mse: bool = False  # deviations are from the full sample's estimate, not the replicates' mean
     note: str = ""
     name: Callable[[int], str] = lambda r: ""
+    local: "_Deletions | None" = None  # where each replicate changes only a few cells
+
+    def together(self, run: range) -> tuple[Integers, Floats]:
+        """A cell for each row, and these replicates' factors by cell."""
+        if self.local:
+            return self.local.together(run)
+        return self.cells.of_row, np.array([self.factors(r) for r in run])
+
+    def most_together(self, room: int, beside: int) -> int:
+        """How many replicates have about `room` factors, with `beside` more numbers for each."""
+        size = min(max(room // (self.cells.count + beside), 1), _MOST_TOGETHER)
+        if not self.local:
+            return size
+        return max(size, min(math.isqrt(room // self.local.widest), room // beside))
 
     def weights(self, r: int) -> Floats:
         return self.cells.weights * self.factors(r)[self.cells.of_row]
@@ -107,17 +167,12 @@ def _jackknife(design: Design, most: int | None, streams: Streams) -> Replicates
             stage.shares[b].mean() * (count - len(b)) / (len(b) * len(batches)) for b in batches
         ]
 
-    def factors(r: int) -> Floats:
-        stage, units, dropped = plans[r]
-        own = np.ones(len(stage.groups))
-        own[units], own[dropped] = len(units) / (len(units) - len(dropped)), 0
-        return own[cells.units[stage]]
-
     def name(r: int) -> str:
         stage, units, _ = plans[r]
         return f", which leaves out part of {stage.name(stage.groups[units[0]])},"
 
-    found = Replicates("jackknife", np.array(scales), cells, factors, name=name)
+    local = _Deletions(plans, cells)
+    found = Replicates("jackknife", np.array(scales), cells, local.factors, name=name, local=local)
     if len(plans) == total:
         return found
     note = "each leaving out a random batch of units"

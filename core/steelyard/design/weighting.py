@@ -92,8 +92,7 @@ class Weighting:
     def replicated(self, replicates: Replicates, run: range) -> tuple[Floats, Integers, Floats]:
         """These replicates' weights as a weight and a cell for each row, and factors by cell."""
         if not self.adjustments:
-            cells = replicates.cells
-            return cells.weights, cells.of_row, np.array([replicates.factors(r) for r in run])
+            return replicates.cells.weights, *replicates.together(run)
         count = len(self.weights)
         factors = np.array([self.replicate(replicates, r) for r in run])
         return np.ones(count), np.arange(count), factors

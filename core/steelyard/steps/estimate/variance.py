@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 _Arrays = tuple[Floats, Integers, Integers, Floats, Floats, Integers, Floats]  # of `add_influence`
 _CHUNK = 1 << 18  # influence values held at once
-_ROOM, _MOST_TOGETHER = 1 << 22, 128  # the numbers, and the replicates, in a block
+_ROOM = 1 << 22  # the numbers in a block of replicates
 
 
 @attrs.frozen(eq=False)
@@ -100,7 +100,7 @@ class Replicated:
         if self.weighting.adjustments:  # a longer block pays only if many statistics share it
             size = block_size((len(self.weighting.weights) + full.size) // min(len(full), 16))
         else:
-            size = min(max(_ROOM // (self.replicates.cells.count + full.size), 1), _MOST_TOGETHER)
+            size = self.replicates.most_together(_ROOM, full.size)
         work = partial(self._moments, outcomes, points, full)
         moments = np.zeros((3, *full.shape))
         for found in blocks(work, len(scales), size, self.replicates.kind):
