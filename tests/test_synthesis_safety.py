@@ -69,6 +69,21 @@ def test_earlier_steps_are_not_saved_beside_it(tmp_path):
     assert both.save(tmp_path / "real")  # which replaces the real rows that were there
 
 
+def test_a_folder_with_a_frame_or_an_older_survey_is_refused(tmp_path):
+    real = people().assign(id=lambda rows: range(len(rows)), year=2020)
+    made = sy.synthesize(real, columns=["sex", "age"], method="independent", seed=1)
+    options = {"id": "id", "time": "year", "variables": "sex", "periods": 2021}
+    sy.simulate(real, method="carry-forward", **options).save(tmp_path / "frame")
+    sy.sample(real, n=50, seed=1).save(tmp_path / "older")
+    for folder in ("older", "tables"):
+        sy.balance([[1, 2], [3, 4]]).save(tmp_path / folder)
+    for folder, file in (("frame", "simulate.csv"), ("older", "sample.csv")):
+        with pytest.raises(sy.SteelyardError, match=f"holds real rows.*{file}"):
+            made.save(tmp_path / folder)
+    for format in ("csv", "parquet", "csv"):
+        assert made.save(tmp_path / "tables", format)
+
+
 @pytest.mark.parametrize("format", ["sav", "dta", "parquet", "xlsx"])
 def test_a_codebook_loses_its_rare_labels(format, tmp_path):
     real = people().assign(job=[9.0] + [1.0] * 300 + [2.0] * 280 + [-1.0] * 19, id=range(600))

@@ -196,7 +196,7 @@ def test_derived_columns_agree_with_the_synthetic_ones_or_replace_them():
         (None, {"holdout": 0.01}, "the holdout has 6 rows"),
         (None, {"holdout": people().drop(columns="age")}, "holdout has no column 'age'"),
         (None, {"rules": "agee > 3"}, "did you mean 'age'"),
-        (None, {"rules": "age > 3", "columns": ["sex", "pay"]}, "no column 'age'"),
+        (None, {"rules": "age > 3", "columns": ["sex", "pay"]}, "no column 'age'; add it to"),
         (None, {"rules": "age + 3"}, "a number is used as a condition"),
         (None, {"rules": "1 < 2"}, "names no column"),
         (None, {"rules": "__import__('os').getcwd()"}, "is not allowed"),

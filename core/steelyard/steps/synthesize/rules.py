@@ -180,6 +180,12 @@ def _rule(when: str | None, require: str, real: Real, reader: Reader) -> Rule:
             f"the rule {rule} reads {listing(lost)}, which is left out ({real.left_out[lost[0]]}); "
             "remove the rule"
         )
+    named = (name for text in texts for name in columns_in(real.table, parsed(text)))
+    if unasked := [name for name in named if name not in real.order]:
+        raise SteelyardError(
+            f"the rule {rule} cannot hold, since the output has no column {unasked[0]!r}; add it "
+            "to columns, or remove the rule"
+        )
     return rule
 
 

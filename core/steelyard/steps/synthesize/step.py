@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from steelyard.study import Step
 
 _PREPARE, _RUN, _SCORE = range(3)  # apart, so that scoring or not cannot change the rows
+_WITHOUT_REAL_ROWS = ("synthesize", "estimate", "balance", "compare")
 
 
 def execute(step: Step, source: Result | Table, context: Context) -> Synthesis:
@@ -61,11 +62,15 @@ class Synthesis(StepResult):
         return Output(self._data, self._codebook)
 
     def check_folder(self, folder: Path, files: Collection[str]) -> None:
-        steps = []
+        report = {}
         with suppress(SteelyardError):  # it is no results folder
-            steps = read_report(folder).get("steps", [])
-        left = [s["file"] for s in steps if "state" in s and s["file"] not in files]
-        if real := [file for file in left if (folder / file).exists()]:
+            report = read_report(folder)
+        steps = report.get("steps", [])
+        left = [step["file"] for step in steps if step["do"] not in _WITHOUT_REAL_ROWS]
+        # Of runs before the last, only the files' names are known.
+        harmless = (*_WITHOUT_REAL_ROWS, self.name)
+        left += [file for file in report.get("earlier_files", ()) if not file.startswith(harmless)]
+        if real := [file for file in left if file not in files and (folder / file).exists()]:
             raise SteelyardError(
                 f"{folder} holds real rows from an earlier run ({listing(real)}), which could be "
                 "passed on with the synthetic ones; choose another folder"
