@@ -527,3 +527,25 @@ def test_a_backtest_takes_only_the_places_from_the_frame(history, totals):
         for own in ({"data": history}, bare)
     )
     assert placed.psu_rmse.tolist() == pytest.approx(whole.psu_rmse.tolist())
+
+
+def test_shares_of_one_region_do_not_pass_for_the_whole_frame(history):
+    shares = pd.DataFrame({"variable": "tenure", "level": ["own", "rent"], "share": [0.9, 0.1]})
+    with pytest.raises(sy.SteelyardError, match="region 'north', which is only part of the frame"):
+        simulate(history, targets=shares.assign(region="north"), area=None)
+    for label in ("all", ""):
+        whole = simulate(history, targets=shares.assign(region=label), area=None)
+        assert whole.data.p_tenure_own.mean() == pytest.approx(0.9)
+
+
+def test_a_column_under_another_name_is_given_as_the_cause(history, totals):
+    with pytest.raises(sy.SteelyardError, match=r"column province.*\(year, region and zone\)"):
+        simulate(history, targets=totals.rename(columns={"region": "province"}))
+    frame = history[history.year == 2020].rename(columns={"work": "job"})
+    result = simulate(history[history.id < 200], frame=frame)
+    assert "the frame has no column work; check its spelling" in result.warnings
+
+
+def test_a_household_listed_three_times_is_named_once(history, known):
+    with pytest.raises(sy.SteelyardError, match=r"rows for id '1' at year '2022'; keep"):
+        simulate(history, known=known.iloc[[0, 0, 0, 1]])

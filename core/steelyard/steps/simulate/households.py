@@ -181,7 +181,7 @@ def _in_periods(inputs: Inputs, part: Records, warnings: list[str]) -> Records:
 def _note_blanks(
     inputs: Inputs, values: Codes, seen: Records, entrant: Flags, warnings: list[str]
 ) -> None:
-    never, older = [], []
+    never, older, absent = [], [], []
     latest = seen.latest().values
     for row, name in enumerate([*inputs.variables, *inputs.static]):
         if not (blank := np.count_nonzero(latest[row] == BLANK)):
@@ -193,7 +193,10 @@ def _note_blanks(
                 f"that column, or check that {inputs.options.id} is written alike in both"
             )
         never += [f"{name} ({unseen:,})"] * bool(unseen)
+        if unseen and inputs.frame and not inputs.frame.table.find(name):
+            absent.append(f"{inputs.frame.table.name} has no column {name}; check its spelling")
         older += [f"{name} ({blank - unseen:,})"] * bool(blank - unseen)
+    warnings += absent
     if older:
         warnings.append(
             f"households with a blank in their latest row start from an earlier value: "

@@ -201,6 +201,7 @@ def _sorted(records: Records, times: int, options: SimulateOptions) -> Records:
     order = np.argsort(keys, kind="stable")
     records, table = records.take(order), records.table
     if (twice := np.diff(keys[order], prepend=-1) == 0).any():
+        twice &= ~np.roll(twice, 1)  # each is named once
         columns = [options.id, *[options.time] * bool(table.find(options.time))]
         raise SteelyardError(
             f"{table.name} has duplicate rows for {records.named(twice, *columns)}; keep one row "

@@ -14,8 +14,11 @@ from steelyard.steps.calibrate.targets import Target, advice
 from steelyard.steps.simulate.geography import Geography
 from steelyard.steps.simulate.inputs import Inputs
 from steelyard.steps.simulate.totals import HOUSEHOLDS
+from steelyard.tables.levels import texts_of
 from steelyard.tables.table import Table
-from steelyard.tables.targets import SHARE_ROUNDING
+from steelyard.tables.targets import LIMITS, SHARE_ROUNDING, WHOLES
+
+_READ = ("variable", "level", "se", "per", *WHOLES, *LIMITS)
 
 
 @attrs.frozen(eq=False)
@@ -46,6 +49,9 @@ def statements_of(inputs: Inputs, geography: Geography, warnings: list[str]) -> 
     by = [options.time, *geography.codings]
     given = TargetTable(table, names, by, under="area or psu", errors=True)
     cells = pd.DataFrame({name: given.labels(name) for name in by})
+    unread = [name for name in table.columns if name.casefold() not in _READ]
+    unread = [name for name in unread if name not in given.by.values()]
+    _refuse_parts(table, unread, (inputs.frame or inputs.history).table)
     if not table.find(options.time) and len(inputs.periods) > 1:
         warnings.append(
             f"{table.name} has no column {options.time}, so its targets hold in the last period"
@@ -81,9 +87,27 @@ def statements_of(inputs: Inputs, geography: Geography, warnings: list[str]) -> 
     ]
     if reasons and not (found or faults):
         faults.append(f"{table.name} has targets only for {', and for '.join(reasons)}")
+    if unread and any("listed twice" in fault for fault in faults):
+        faults.append(
+            f"{table.name}: did not use the column {listing(unread)}; if it says where or when a "
+            f"total holds, name it as in the frame ({listing(by)})"
+        )
     faults.refuse()
     warnings += [f"{table.name}: did not use the targets for {reason}" for reason in reasons]
     return found
+
+
+def _refuse_parts(targets: Table, unread: list[str], frame: Table) -> None:
+    """The shares of one region must not pass for those of the whole frame."""
+    for name in unread:
+        if column := frame.find(name):
+            label, held = texts_of(targets.cells(name))[0], set(texts_of(frame.cells(column)))
+            if label and label in held and held - {label, ""}:
+                raise SteelyardError(
+                    f"{targets.name} has targets for {name} {label!r}, which is only part of the "
+                    f"frame; give {column} as area or psu, or remove that column if they hold "
+                    "for all"
+                )
 
 
 def as_shares(statements: Statements) -> Statements:
