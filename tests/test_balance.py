@@ -437,3 +437,30 @@ def test_several_total_columns_may_lack_a_code(tmp_path):
     targets = {"row": {"a": 12, "b": 24}, "column": dict.fromkeys("abcdef", 6)}
     found = sy.balance({"path": path, "skip": 0}, targets=targets).data
     assert found.loc["b"].tolist()[-8:] == pytest.approx([4, 4, 4, 12, 4, 4, 4, 24])
+
+
+def test_a_column_without_a_code_is_published_under_its_name(tmp_path):
+    lines = ["code,name,a,b,,c,d,", ",,A,B,Total goods,C,D,Total use", "x,Ore,1,2,3,3,4,10"]
+    (path := tmp_path / "t.csv").write_text("\n".join([*lines, "y,Oil,5,1,6,1,2,9"]))
+    result = sy.balance({"path": path, "skip": 0}, targets={"row": {"x": 20, "y": 9}})
+    written = pd.read_csv(result.save(tmp_path / "out")[0])
+    assert written[["Total goods", "Total use"]].to_numpy().ravel() == pytest.approx([6, 20, 6, 9])
+
+
+def test_the_row_numbers_of_sorted_targets_are_no_labels():
+    table = pd.DataFrame(np.ones((4, 2)))
+    targets = pd.DataFrame({"code": [2, 0, 3, 1], "row total": [30, 10, 40, 20]})
+    found = sy.balance(table, targets=targets.sort_values("code")).data
+    assert found.sum(axis=1).tolist() == pytest.approx([10, 20, 30, 40])
+
+
+def test_fixed_cells_beyond_a_total_are_named_as_the_cause():
+    fixed = pd.DataFrame({"row": ["Farms"], "column": ["Homes"], "value": [125]})
+    with pytest.raises(sy.SteelyardError, match=r"Farms must add up to 120, which is -5 beyond"):
+        sy.balance(TABLE, targets=TARGETS, fixed=fixed)
+
+
+def test_totals_in_other_units_show_as_a_plain_percentage(tmp_path):
+    result = sy.balance(TABLE.abs(), targets={"row": 1000 * TABLE.abs().sum(axis=1)})
+    result.save(tmp_path)
+    assert "99,900%" in str(result) and "<b>99,900%" in (tmp_path / "report.html").read_text()

@@ -7,7 +7,7 @@ import pandas as pd
 
 from steelyard.errors import counted
 from steelyard.numerics import Floats, Integers, spans, sums_by
-from steelyard.report.display import Summary
+from steelyard.report.display import Summary, number
 from steelyard.results import Diagnostics
 from steelyard.steps.balance.layout import Axis, Layout
 from steelyard.steps.balance.plan import BalancePlan, Outcome
@@ -79,10 +79,10 @@ def _verdict(plan: BalancePlan, note: str, fit: dict[str, Any]) -> str:
     if len(system.families) == 1 and system.families[0].identity:
         met = f"equal row and column sums for {counted(len(system.totals), 'account')}"
     signs = f", and the signs of {fit['sign_changes']:,}" if fit["sign_changes"] else ""
+    percent = number(fit["change_percent"], 3)
     return (
         f"{plan.method_name} balanced {sizes} to {met}{f' ({note})' if note else ''}. It changed "
-        f"{counted(fit['changed'], 'cell')}, by {fit['change_percent']:.3g}% of the table's "
-        f"absolute sum{signs}."
+        f"{counted(fit['changed'], 'cell')}, by {percent}% of the table's absolute sum{signs}."
     )
 
 

@@ -19,7 +19,7 @@ _MOST_BY_SIMPLEX = 3_000
 _ADVICE = "correct those totals, or give a cell there a value other than zero"
 
 
-def emptied(problem: BalancingProblem, system: System, held: bool) -> Integers:
+def emptied(problem: BalancingProblem, system: System) -> Integers:
     """Look at each total alone: refuse one out of reach, and give the cells that one empties."""
     start, totals, sure = problem.start, problem.totals, problem.se == 0
     rises, falls = start.added > 0, start.taken > 0
@@ -29,10 +29,14 @@ def emptied(problem: BalancingProblem, system: System, held: bool) -> Integers:
     for k in np.flatnonzero(sure & np.where(totals > 0, ~rises, (totals < 0) & ~falls))[:21]:
         sign = "positive" if totals[k] > 0 else "negative"
         kind = f"no {sign} cell" if start.gross[k] else "no cell other than zero"
+        if totals[k] == system.totals[k]:
+            need, suspects = exact(totals[k]), "its total"
+        else:
+            need = f"{exact(system.totals[k])}, which is {exact(totals[k])} beyond its fixed cells"
+            suspects = "its total or those cells"
         faults.append(
-            f"{system.named(np.array([k]))} must add up to {exact(totals[k])}"
-            f"{' beyond its fixed cells' * held}, but has {kind} that can change; correct its "
-            "total, or give such a cell a value"
+            f"{system.named(np.array([k]))} must add up to {need}, but has {kind} that can "
+            f"change; correct {suspects}, or give such a cell a value"
         )
     faults.refuse()
     zeros = np.flatnonzero(sure & (totals == 0) & (rises != falls))

@@ -1,5 +1,6 @@
 """The words around a sheet's numbers: a label for each row and column, and perhaps a name."""
 
+from collections import Counter
 from collections.abc import Iterable
 
 import attrs
@@ -69,9 +70,24 @@ def _without_names(table: Table) -> tuple[Table, dict[str, str]]:
         first, second = map(texts_of, table.frame.iloc[:2, 2:_SAMPLED].to_numpy(object))
         if _are_words(first) and not _are_words(second):
             table.notes.append(f"{table.name}: took the row under the header as the columns' names")
-            names = dict(zip(table.columns, texts_of(table.frame.iloc[0].array), strict=True))
-            return attrs.evolve(table, frame=table.frame[1:].reset_index(drop=True)), names
+            names = texts_of(table.frame.iloc[0].array)
+            table = attrs.evolve(table, frame=table.frame[1:].reset_index(drop=True))
+            table = _headed_by(table, names)
+            return table, dict(zip(table.columns, names, strict=True))
     return table, table.origin.codebook.titles
+
+
+def _headed_by(table: Table, names: list[str]) -> Table:
+    """A column with a name but no code, as a total often is, goes by its name."""
+    uses = Counter([*names, *table.columns])
+    own = {
+        key: name
+        for k, (key, name) in enumerate(zip(table.columns, names, strict=True))
+        if name and uses[name] == 1 and key in ("", f"column {k + 1}")
+    }
+    columns = {own.get(key, key): own.get(key, label) for key, label in table.columns.items()}
+    frame = table.frame.set_axis(list(columns.values()), axis=1)
+    return attrs.evolve(table, frame=frame, columns=columns)
 
 
 def _are_words(texts: Iterable[str]) -> bool:

@@ -73,7 +73,7 @@ class BalancePlan:
 
     def _settled(self, problem: BalancingProblem) -> BalancingProblem:
         """Without the cells that a total of zero empties, which may empty others in turn."""
-        while len(zeros := emptied(problem, self.system, len(self.held) > 0)):
+        while len(zeros := emptied(problem, self.system)):
             problem = self._without(problem, zeros)
         return problem
 

@@ -86,10 +86,12 @@ def _from_list(variable: Any, table: Table) -> Given:
 def _from_wide(table: Table) -> list[Given]:
     """Labels, perhaps their names, and the columns `row total` and `column total`."""
     sides = {name: found[1] for name in table.columns if (found := _SIDE_TOTALS.fullmatch(name))}
-    first = table.frame.columns[0]
-    if isinstance(table.frame.index, pd.RangeIndex) and not _SIDE_TOTALS.fullmatch(str(first)):
-        frame = table.frame.copy(deep=False)  # codes may be numbers, but are no amounts
-        frame[first] = texts_of(frame[first].array)
+    first, index = table.frame.columns[0], table.frame.index
+    # Sorting or filtering a data frame leaves its old row numbers, which are no labels.
+    numbered = isinstance(index, pd.RangeIndex) or (index.dtype.kind in "iu" and not index.name)
+    if numbered and not _SIDE_TOTALS.fullmatch(str(first)):
+        frame = table.frame.reset_index(drop=True)
+        frame[first] = texts_of(frame[first].array)  # codes may be numbers, but are no amounts
         table = attrs.evolve(table, frame=frame)
     table, headings = read_headings(table)
     if not sides or not sides.keys() <= set(headings.columns.labels):
