@@ -143,3 +143,23 @@ def test_the_amount_that_a_file_is_sorted_by_stays():
 def test_thousands_of_towns_are_no_households():
     town = np.random.default_rng(1).permutation(21_000) % 2100
     assert made(people(21_000).assign(town=[f"t{k}" for k in town])).data.town.nunique() == 2100
+
+
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_a_households_income_marks_it_once_its_id_is_removed(shuffled):
+    rng = np.random.default_rng(0)
+    sizes = np.append(rng.integers(1, 7, 500), 9)
+    homes = pd.DataFrame({"size": sizes, "income": rng.lognormal(10, 0.5, 501).round(2)})
+    homes["region"] = np.append(rng.choice(list("ABCD"), 500), "Isle")
+    real = homes.loc[homes.index.repeat(sizes)].assign(age=rng.integers(0, 90, sizes.sum()))
+    real = real.sample(frac=1, random_state=0) if shuffled else real.drop(columns="size")
+    data = sy.synthesize(real, method="cart", seed=1).data
+    assert "Isle" not in set(data.region)
+    assert data.income.isin(homes.income).mean() < 0.01
+
+
+def test_an_amount_worked_out_from_others_marks_no_household():
+    rng = np.random.default_rng(0)
+    real = pd.DataFrame({"cm": rng.integers(150, 190, 2000), "kg": rng.integers(50, 90, 2000)})
+    result = sy.synthesize(real.assign(bmi=1e4 * real.kg / real.cm**2), method="cart", seed=1)
+    assert not [warning for warning in result.warnings if "values repeat" in warning]

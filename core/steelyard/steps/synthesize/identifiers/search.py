@@ -24,7 +24,7 @@ class Searched:
     columns: dict[str, Column]
     values: dict[str, Floats]
     keys: dict[str, bool]  # the identifiers, and whether equal values are surely one unit's
-    markers: list[str]  # the amounts that stay, but mark a panel's members as an id would
+    markers: list[str]  # the amounts that stay, but mark people or households as an id would
 
 
 def search(
@@ -93,6 +93,6 @@ def _with_structure(
         )
         if name in keys or not amount:
             keys[name] = True
-        elif groups.waves:
+        elif groups.waves or groups.are_households:
             markers.append(name)
     return Searched(columns, values, keys, markers)

@@ -11,6 +11,7 @@ from steelyard.activity import progress
 from steelyard.numerics import Floats, Integers
 from steelyard.steps.synthesize.columns import FEW
 from steelyard.steps.synthesize.identifiers.names import INBORN, SHARED, TIME, named
+from steelyard.steps.synthesize.identifiers.values import HOUSEHOLD
 
 _FEWEST_GROUPS = 6
 _SMALL = 50  # rows in the group of the average row: a household over many waves
@@ -30,6 +31,13 @@ class Groups:
     constant: list[str]  # the same throughout a group, far beyond chance
     traits: list[str]  # of those, the ones that are not just bands or labels of this column
     waves: list[str]  # never the same twice in a group, far beyond chance
+    counted: bool  # a constant column gives each group's number of rows, as a household's size does
+
+    @property
+    def are_households(self) -> bool:
+        """On signs that no amount shows by being worked out from other columns, as BMI is."""
+        small = self.size < HOUSEHOLD and self.count > _BEYOND_AGES
+        return small and (self.together or self.counted)
 
 
 def groups_of(name: str, columns: Mapping[str, Floats]) -> Groups | None:
@@ -58,7 +66,10 @@ def groups_of(name: str, columns: Mapping[str, Floats]) -> Groups | None:
             if np.count_nonzero(np.diff(levels)) > 1.5 * len(pd.unique(levels)):
                 traits.append(other)
     size, even = float(sizes @ sizes / len(rows)), sizes.var() < 0.3 * (sizes.mean() - 1)
-    return Groups(len(sizes), size, together, bool(even), constant, traits, waves)
+    members = np.unique(ranked, return_counts=True)[1][:_MOST_PAIRS]
+    agree = ((columns[other][leaders] == members)[members > 1] for other in constant)
+    counted = any(own.sum() > 0.8 * len(own) for own in agree)
+    return Groups(len(sizes), size, together, bool(even), constant, traits, waves, counted)
 
 
 def _lie_together(values: Floats) -> bool:
