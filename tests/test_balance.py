@@ -464,3 +464,10 @@ def test_totals_in_other_units_show_as_a_plain_percentage(tmp_path):
     result = sy.balance(TABLE.abs(), targets={"row": 1000 * TABLE.abs().sum(axis=1)})
     result.save(tmp_path)
     assert "99,900%" in str(result) and "<b>99,900%" in (tmp_path / "report.html").read_text()
+
+
+def test_the_codes_of_a_filtered_table_are_no_amounts():
+    table = pd.DataFrame({"code": ["0", "3", "1", "2"], "a": 1.0, "b": 3.0}).iloc[[2, 3, 1]]
+    found = sy.balance(table, targets={"row": {"1": 4, "2": 8, "3": 12}}).data
+    assert found.code.tolist() == ["1", "2", "3"]
+    assert found.a.tolist() == pytest.approx([1, 2, 3])

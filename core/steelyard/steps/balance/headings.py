@@ -56,7 +56,16 @@ def _side(labels: list[str], candidates: list[list[str]]) -> Side:
 
 
 def _labelled_by_column(stubs: pd.DataFrame) -> bool:
-    return isinstance(stubs.index, pd.RangeIndex) and stubs.shape[1] > 0
+    """Whole numbers in the index may be codes, but not if the first column has some too."""
+    if not stubs.shape[1] or not is_numbered(stubs.index):
+        return False
+    first = texts_of(stubs.iloc[:, 0].array)
+    return isinstance(stubs.index, pd.RangeIndex) or any(map(str.isdigit, first))
+
+
+def is_numbered(index: pd.Index) -> bool:
+    """Whether it may hold only row numbers, which sorting or filtering leaves out of order."""
+    return isinstance(index, pd.RangeIndex) or (index.dtype.kind in "iu" and not index.name)
 
 
 def _texts(index: pd.Index) -> list[str]:
@@ -116,5 +125,5 @@ def _is_text(table: Table, name: str) -> bool:
         return False
     texts = set(texts_of(cells)) - {"", *table.missing_codes(name)}
     # Codes such as 01 are labels too, if they stand where labels do and the rest are numbers.
-    codes = name == next(iter(table.columns)) and isinstance(table.frame.index, pd.RangeIndex)
+    codes = name == next(iter(table.columns)) and is_numbered(table.frame.index)
     return _are_words(texts) or (codes and table.frame.dtypes.iloc[-1].kind in "fiu")

@@ -13,7 +13,7 @@ import pandas as pd
 
 from steelyard.errors import SteelyardError, listing
 from steelyard.numerics import Floats
-from steelyard.steps.balance.headings import Side, read_headings
+from steelyard.steps.balance.headings import Side, is_numbered, read_headings
 from steelyard.steps.balance.layout import Layout
 from steelyard.steps.balance.read import numbers
 from steelyard.steps.balance.sheet import SIDES, Sheet
@@ -86,10 +86,8 @@ def _from_list(variable: Any, table: Table) -> Given:
 def _from_wide(table: Table) -> list[Given]:
     """Labels, perhaps their names, and the columns `row total` and `column total`."""
     sides = {name: found[1] for name in table.columns if (found := _SIDE_TOTALS.fullmatch(name))}
-    first, index = table.frame.columns[0], table.frame.index
-    # Sorting or filtering a data frame leaves its old row numbers, which are no labels.
-    numbered = isinstance(index, pd.RangeIndex) or (index.dtype.kind in "iu" and not index.name)
-    if numbered and not _SIDE_TOTALS.fullmatch(str(first)):
+    first = table.frame.columns[0]
+    if is_numbered(table.frame.index) and not _SIDE_TOTALS.fullmatch(str(first)):
         frame = table.frame.reset_index(drop=True)
         frame[first] = texts_of(frame[first].array)  # codes may be numbers, but are no amounts
         table = attrs.evolve(table, frame=frame)
