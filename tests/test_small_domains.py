@@ -6,6 +6,7 @@ import pytest
 
 import steelyard as sy
 from steelyard.design.sparse import SparseVariance
+from steelyard.steps.calibrate.target_table import long_form
 from steelyard.steps.estimate import small_domains, variance
 
 CLUSTERED = {"weight": "w", "strata": "stratum", "cluster": "psu"}
@@ -114,3 +115,43 @@ def test_percentages_with_no_population_size(monkeypatch, people, rows, options)
     design = CLUSTERED | {"fpc": ["psus", "rows"]}
     weighted = sy.calibrate(people, targets=targets[:rows], by="wave", **design, **options)
     assert_routes_agree(monkeypatch, weighted, **STATISTICS)
+
+
+@pytest.mark.parametrize("cluster", ["psu", "home", []])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"method": "ridge"},
+        {"respondent": "answered"},
+        {"same_within": "home"},
+        {"by": "wave"},
+        {"on": ["rare"], "frame": True},
+    ],
+)
+def test_leave_one_out_residuals(monkeypatch, people, options, cluster):
+    people = people.assign(rare=np.where(people["home"] == 3, "one home", people["wave"]))
+    targets = {"kind": {"p": 7000, "q": 6500, "r": 6600}, "x": 121_000}
+    if options.get("frame"):
+        options, targets = options | {"frame": pd.concat([people] * 8)}, None
+    if "by" in options:
+        targets = long_form(targets).merge(pd.DataFrame({"wave": ["a", "b"]}), how="cross")
+    weighted = sy.calibrate(people, targets=targets, weight="w", cluster=cluster, **options)
+    monkeypatch.setattr(variance.Linearized, "_variance", left_out_alone)
+    monkeypatch.setattr(variance.Linearized, "_sparse_chains", left_out_chain)
+    assert_routes_agree(monkeypatch, weighted, residuals="leave-one-out", **STATISTICS)
+
+
+def left_out_alone(self, influence):
+    """Without the floor of the plain residuals, which would hide half of any error."""
+    return self.weighting.variance(influence, self.left_out)
+
+
+def left_out_chain(self):
+    return [[link.sparse() for link in self.left_out]]
+
+
+def test_leave_one_out_after_two_calibrations(monkeypatch, people):
+    adjusted = sy.calibrate(people, respondent="answered", on=["kind", "x"], **CLUSTERED)
+    weighted = sy.calibrate(adjusted, targets={"wave": {"a": 9000, "b": 11_000}})
+    assert_routes_agree(monkeypatch, weighted, residuals="leave-one-out", **STATISTICS)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import attrs
 import numpy as np
@@ -12,8 +13,12 @@ from steelyard.auxiliaries.normal import InstrumentEquations, NormalEquations
 from steelyard.numerics import Flags, Floats, Integers
 from steelyard.numerics.sharing import cached_property
 
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
 _UNIDENTIFIED = 1e-7  # a leverage this near 1 means that nothing else informs some coefficient
 _LIGHT_PENALTY = 1e-6
+_MOST_MIXED = 40  # rows in the average row's cluster; their matrix grows with the square
 
 
 @attrs.frozen(slots=False, eq=False)
@@ -74,6 +79,9 @@ class LeftOut:
     residuals: Callable[[Floats], Floats]
     leverage: Floats
     alone: Flags  # the rows whose cluster alone determines part of their fit
+    regression: Regression | None = None
+    boosts: Callable[[], csr_array | None] = lambda: None
+    """Unless the clusters are large: B, where `residuals` are e + e B for the regression's e."""
 
 
 def _left_out(regression: Regression, clusters: Integers, nearest: float) -> LeftOut:
@@ -107,4 +115,18 @@ def _left_out(regression: Regression, clusters: Integers, nearest: float) -> Lef
             out[..., rows] += np.einsum("...ck,cmk->...cm", along, vectors) / root[rows]
         return out
 
-    return LeftOut(residuals, leverage, alone)
+    def boosts() -> csr_array | None:
+        from scipy.sparse import csr_array
+
+        if sizes.mean() > _MOST_MIXED:
+            return None
+        values, sources, targets = [], [], []
+        for rows, vectors, boost in batches:
+            scaled = vectors * (root[rows, None] * boost[:, None])
+            values.append((scaled @ (vectors / root[rows, None]).swapaxes(1, 2)).ravel())
+            sources.append(rows.repeat(rows.shape[1]))
+            targets.append(np.tile(rows, rows.shape[1]).ravel())
+        places = np.concatenate(sources), np.concatenate(targets)
+        return csr_array((np.concatenate(values), places), shape=(len(root), len(root)))
+
+    return LeftOut(residuals, leverage, alone, regression, boosts)

@@ -24,14 +24,15 @@ _CANCELLED = 1e-8  # a variance this far below its terms has lost half of its di
 class SparseRegression:
     """A `Linearization` as matrices of rows by auxiliary variables.
 
-    With b = solve(v @ inputs), the residuals of the values v are (v - b @ x.T) * factors.
+    With b = solve(v @ inputs), the residuals of the values v are (v - b @ x.T) @ factors.
+    That is diagonal, unless the residuals leave out clusters, whose rows it then mixes.
     The derivatives are those plus b @ targets.T, and the response is those times `response`.
     """
 
     inputs: csr_array
     solve: Callable[[Floats], Floats]
     x: csr_array
-    factors: Floats
+    factors: csr_array
     targets: csr_array
     response: Floats
 
@@ -69,7 +70,7 @@ class SparseRegression:
             placing @ block_diag([part.inputs for part in parts], "csr"),
             solve,
             placing @ block_diag([part.x for part in parts], "csr"),
-            placing @ np.concatenate([part.factors for part in parts]),
+            placing @ block_diag([part.factors for part in parts], "csr") @ placing.T,
             placing @ block_diag([part.targets for part in parts], "csr"),
             placing @ np.concatenate([part.response for part in parts]),
         )
@@ -86,12 +87,12 @@ class _Squares:
     lengths: Floats
 
     @classmethod
-    def of(cls, factors: Floats, fitted: csr_array, sums: csr_array, signs: Floats) -> _Squares:
+    def of(cls, factors: csr_array, fitted: csr_array, sums: csr_array, signs: Floats) -> _Squares:
         fitted = _dense_if_full(fitted @ sums)
         across = (fitted * signs).T
         across = np.ascontiguousarray(across) if isinstance(across, np.ndarray) else across.tocsr()
         lengths = np.sqrt((fitted**2).sum(axis=1))
-        direct = diags_array(factors) @ sums
+        direct = factors @ sums
         return cls(direct, signs, across, _dense_if_full(fitted @ across), lengths)
 
     def __call__(self, values: csr_array, coefficients: Floats) -> Floats:
@@ -108,15 +109,16 @@ class SparseVariance:
     """`Weighting.variance` for a sparse matrix, in time that follows its entries, not its size."""
 
     def __init__(self, design: Design, chain: Sequence[SparseRegression]) -> None:
-        # So far along the chain, the values v have become v * factors + b @ fitted.
-        factors, fitted = np.ones(len(design.weights)), csr_array((0, len(design.weights)))
+        # So far along the chain, the values v have become v @ factors + b @ fitted.
+        count = len(design.weights)
+        factors, fitted = eye_array(count, format="csr"), csr_array((0, count))
         self._solvers, self._squares = [], []
         for link in reversed(chain):
-            inputs = diags_array(factors) @ link.inputs
+            inputs = factors @ link.inputs
             self._solvers.append((link.solve, inputs, _dense_if_full(fitted @ link.inputs)))
             targets = vstack([csr_array(fitted.shape), link.targets.T], "csr")
-            fitted = vstack([fitted, -link.x.T], "csr") @ diags_array(link.factors)
-            factors = factors * link.factors
+            fitted = vstack([fitted, -link.x.T], "csr") @ link.factors
+            factors = factors @ link.factors
             if (response := link.response * np.sqrt(design.inclusion)).any():
                 each = diags_array(response, format="csr")
                 self._squares.append(_Squares.of(factors, fitted, each, np.ones(len(response))))

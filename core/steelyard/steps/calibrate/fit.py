@@ -83,10 +83,10 @@ class Fit:
             return None
         weights, design = self.answer.weights, self.problem.weights
         ratios = np.maximum(weights.sum() / design.sum(), found.alone * np.abs(weights) / design)
-        return self._linearization(found.residuals, ratios, found.leverage)
+        return self._linearization(found.residuals, ratios, found)
 
     def _linearization(
-        self, residuals: Callable[[Floats], Floats], ratios: Floats, leverage: Floats | None = None
+        self, residuals: Callable[[Floats], Floats], ratios: Floats, left_out: LeftOut | None = None
     ) -> Linearization | None:
         part, units, goal = self.part, self.units, self.part.goal
         moves = part.meets_targets and bool(
@@ -111,9 +111,9 @@ class Fit:
 
         return Linearization(
             through_targets if moves else own,
-            leverage,
+            left_out.leverage if left_out else None,
             None if part.responded is None else response,
-            lambda: self._sparse(residuals, ratios, factors, moves),
+            lambda: self._sparse(left_out, ratios, factors, moves),
         )
 
     def _response(self, ratios: Floats) -> Floats:
@@ -124,29 +124,37 @@ class Fit:
         return self.start * self.units.spread(np.sqrt(1 - rates))
 
     def _sparse(
-        self, fit: object, ratios: Floats, factors: Floats, moves: bool
+        self, left_out: LeftOut | None, ratios: Floats, factors: Floats, moves: bool
     ) -> SparseRegression | None:
         """The linearization as matrices, if it is a plain regression with few amounts."""
-        from scipy.sparse import csr_array, diags_array
+        from scipy.sparse import csr_array, diags_array, eye_array
 
         from steelyard.design.sparse import SparseRegression
 
         part, units, count = self.part, self.units, len(self.start)
+        fit = left_out.regression if left_out else self.answer.residuals
         if not isinstance(fit, Regression) or fit.instruments is not None:
             return None
         if fit.x.numeric.shape[1] > _MOST_SPARSE_AMOUNTS:
             return None
-        if moves and (part.goal.estimated or fit.x is not self.problem.x):
+        if moves and (
+            part.goal.estimated or fit is not self._regression or fit.x is not self.problem.x
+        ):
             return None
         of_sample = moves and part.goal.of_sample
         unit = units.spread(np.arange(1.0, len(ratios) + 1)).astype(int) - 1
-        x = diags_array(1.0 * (unit >= 0)) @ fit.x.sparse()[unit]
-        weights = fit.weights if units.members is None else fit.weights / units.members
+        members = diags_array(1.0 * (unit >= 0)) @ eye_array(len(ratios), format="csr")[unit]
+        means = members if units.members is None else members @ diags_array(1 / units.members)
+        x, scaling = members @ fit.x.sparse(), diags_array(factors, format="csr")
+        if left_out:
+            if (boosts := left_out.boosts()) is None:
+                return None
+            scaling += means @ boosts @ (members.T @ scaling)
         found = SparseRegression(
-            diags_array(units.spread(weights)) @ x,
+            means @ diags_array(fit.weights) @ fit.x.sparse(),
             fit.normal.solve,
             x,
-            factors,
+            scaling,
             part.rows.x.sparse() * part.shrink if of_sample else csr_array(x.shape),
             np.zeros(count) if part.responded is None else self._response(ratios),
         )

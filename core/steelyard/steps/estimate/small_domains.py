@@ -28,9 +28,12 @@ def variances(
     points: Floats,
     sums: Floats,
     weighting: Weighting,
-    chain: Callable[[], list[SparseRegression] | None],
+    chains: Callable[[], list[list[SparseRegression]] | None],
 ) -> Floats:
-    """Measures by domains and then by pairs, with NaN where a pass over all rows is better."""
+    """Measures by domains and then by pairs, with NaN where a pass over all rows is better.
+
+    Each chain gives a variance, and the largest counts.
+    """
     domains, rows = outcomes.domains, len(weighting.weights)
     found = np.full(outcomes.with_differences(points).shape, np.nan)
     if found.size * rows < _LEAST_WORK or len(found[0]) <= _ENTRY_COST:
@@ -38,9 +41,9 @@ def variances(
     sizes = np.bincount(domains.codes.ravel() + 1, minlength=len(domains.tables) + 1)[1:]
     sizes = np.append(sizes, sizes[domains.pairs].sum(axis=0))
     small = np.flatnonzero(sizes * _ENTRY_COST < rows)
-    if len(small) < _ENTRY_COST or (links := chain()) is None:
+    if len(small) < _ENTRY_COST or (links := chains()) is None:
         return found
-    entries = sum(link.x.nnz for link in links) / rows
+    entries = sum(link.x.nnz for link in links[0]) / rows
     if entries**2 > len(small) * len(found):  # their cross products would take longer
         return found
 
@@ -48,14 +51,15 @@ def variances(
 
     from steelyard.design.sparse import SparseVariance
 
-    variance, contrasts = SparseVariance(weighting.design, links), _contrasts(domains)
+    ways, contrasts = [SparseVariance(weighting.design, own) for own in links], _contrasts(domains)
     members = _members(domains, np.unique(contrasts[small].indices))
-    parts = [small[part] for part in spans(len(small), int(sizes[small].mean()) + variance.width)]
+    parts = [small[part] for part in spans(len(small), int(sizes[small].mean()) + ways[-1].width)]
     for m in progress(range(len(found)), "variances"):
         own = kernels.own_influence(*outcomes.arrays, points, sums, m).ravel()[members.data]
         influence = csr_array((own, members.indices, members.indptr), members.shape)
         for part in parts:
-            found[m, part] = variance(contrasts[part] @ influence)
+            chosen = contrasts[part] @ influence
+            found[m, part] = np.max([variance(chosen) for variance in ways], axis=0)
     return found
 
 

@@ -45,7 +45,7 @@ class Linearized:
         arrays = *outcomes.arrays, points, outcomes.domains.tables, sums
         if points.size * outcomes.values.shape[1] <= _CHUNK and not outcomes.domains.pairs.size:
             return self._of(arrays, items.ravel()).reshape(points.shape)
-        found = small_domains.variances(outcomes, points, sums, self.weighting, self._sparse_chain)
+        found = small_domains.variances(outcomes, points, sums, self.weighting, self._sparse_chains)
         own, gaps = np.hsplit(found, [points.shape[1]])
         later, earlier = (items.take(side, axis=1) for side in outcomes.domains.pairs)
         for out, terms in ((own, [items]), (gaps, [later, earlier])):
@@ -53,11 +53,12 @@ class Linearized:
             out[left] = self._in_turn(arrays, *(term[left] for term in terms))
         return found
 
-    def _sparse_chain(self) -> list[SparseRegression] | None:
-        if self.left_out or self.weighting.design.balance:
+    def _sparse_chains(self) -> list[list[SparseRegression]] | None:
+        if self.weighting.design.balance:
             return None
-        chain = [found for link in self.plain if (found := link.sparse())]
-        return chain if len(chain) == len(self.plain) else None
+        chains = [self.plain, self.left_out] if self.left_out else [self.plain]
+        found = [[own for link in chain if (own := link.sparse())] for chain in chains]
+        return found if all(len(chain) == len(self.plain) for chain in found) else None
 
     def _in_turn(self, arrays: _Arrays, *terms: Integers) -> Floats:
         found = np.empty(len(terms[0]))
