@@ -53,7 +53,7 @@ def read_dates(table: Table, name: str, unit: str | None = None) -> tuple[Floats
         if spelling.endswith("%z"):
             spelling = spelling.removesuffix("%z")
             table.notes.append(f"{table.name}: times in {name} are taken without their UTC offsets")
-        times = np.append(distinct, np.datetime64("NaT"))[levels.codes]
+        times = np.append(distinct, np.datetime64("NaT", "us"))[levels.codes]
     known = times[~np.isnat(times)]
     unit = unit or next((u for u in "MD" if (known.astype(f"datetime64[{u}]") == known).all()), "s")
     counts = times.astype(f"datetime64[{unit}]").astype(np.int64)
