@@ -74,6 +74,13 @@ def test_set_changes_and_removes_settings_and_paths_follow_the_config(cli, files
     assert [len(entry["sha256"]) for entry in report["inputs"]] == [64, 64]
 
 
+def test_set_reaches_into_a_files_settings_and_into_derive(cli):
+    Path("a.csv").write_text("y\n10\n-9\n30\n")
+    Path("a.toml").write_text('[estimate]\ndata = "a.csv"\nmean = "z"')
+    cli("run a.toml --set estimate.data.missing=-9 --set 'estimate.derive.z=min(y, 20)' --out o")
+    assert pd.read_csv("o/estimate.csv")["estimate"].item() == 15
+
+
 def test_lists_take_commas_repeats_and_patterns(cli, files):
     for k, flags in enumerate(
         ["--mean hours,spend", "--mean hours --mean spend", "--mean 'h*,sp*'"]

@@ -160,7 +160,7 @@ def load_study(
         if not key:
             top[name] = value
         elif name in tables or name == "compare":
-            tables.setdefault(name, {})[key] = value
+            _change(tables.setdefault(name, {}), key, value)
         else:
             raise UsageError(f"the study has no step {name!r}; {suggestion(name, tables)}")
     seed = build(StudyOptions, top, "the top of the study").seed
@@ -171,6 +171,19 @@ def load_study(
         if not re.fullmatch(r"\w[\w -]*", name):  # it becomes a file's name
             raise UsageError(f"step name {name!r} may hold only letters, digits, spaces, _ and -")
     return Study(tables, compare, seed, folder)
+
+
+def _change(table: dict[str, Any], key: str, value: Any) -> None:
+    """A key such as `data.encoding` changes one entry of an option that is a table or a path."""
+    key, _, entry = key.partition(".")
+    if entry:
+        old = table.get(key, {})
+        if isinstance(old, str | os.PathLike):
+            old = {"path": old}
+        if not isinstance(old, Mapping):
+            raise UsageError(f"{key} is not a table of settings, so it has no {entry}; set {key}")
+        value = {k: v for k, v in {**old, entry: value}.items() if v is not None}
+    table[key] = value
 
 
 def _read_toml(path: Path) -> dict[str, Any]:

@@ -132,7 +132,7 @@ def settings_of(
         if not equals:
             raise click.BadParameter(f"{text!r} must look like calibrate.method=raking")
         value = literal(given)
-        if value == given and "," in given and not key.endswith(".where"):
+        if value == given and "," in given and not {"where", "derive"} & {*key.split(".")[1:]}:
             value = [literal(item.strip()) for item in given.strip("[]").split(",")]
         changes[key] = value if given else None
     return changes

@@ -27,6 +27,11 @@ class FileOptions:
         (), "Codes that mean a blank: a list for all columns, or by column (as a flag, income=-9)."
     )
 
+    @property
+    def name(self) -> str:
+        """What messages call the table."""
+        return self.path if self.sheet is None else f"{self.path} (sheet {self.sheet})"
+
     def __attrs_post_init__(self) -> None:
         if (
             self.thousands not in (None, ",", ".", " ", "'", "_")

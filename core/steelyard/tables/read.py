@@ -54,8 +54,7 @@ def read_table(file: FileOptions, folder: Path) -> Table:
     except (OSError, EOFError, LookupError, zlib.error, csv.Error, pa.ArrowException) as error:
         reason = getattr(error, "strerror", None) or error
         raise SteelyardError(f"cannot read {path}: {reason}") from None
-    name = file.path if file.sheet is None else f"{file.path} (sheet {file.sheet})"
-    table = Table.of(frame, name, origin)
+    table = Table.of(frame, file.name, origin)
     table.notes += notes
     return table
 

@@ -47,9 +47,9 @@ def read_workbook(raw: bytes, file: FileOptions, notes: list[str]) -> tuple[pd.D
     filled = [sum(cell != "" for cell in row) for row in rows[:TOP]]
     line, _ = header_line(filled, stated=file.skip is not None or bool(file.range))
     if any(filled[:line]):
-        notes.append(f"{file.path}: left out {counted(line, 'row')} above the header")
+        notes.append(f"{file.name}: left out {counted(line, 'row')} above the header")
     if not any(filled):
-        raise SteelyardError(f"{file.path} has no cells there; check sheet, range and skip")
+        raise SteelyardError(f"{file.name} has no cells there; check sheet, range and skip")
     columns = list(zip(*rows[line:], strict=True))
     table = pa.table(
         [_column(cells[1:]) for cells in columns], [_text(cells[0]) for cells in columns]
