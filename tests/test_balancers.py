@@ -236,7 +236,7 @@ def test_sparse_rows_of_any_length_give_the_dense_answer(seed):
 
 def test_many_totals_are_solved_without_factoring():
     rng = np.random.default_rng(0)
-    prior = sparse.random_array((2600, 2500), density=0.006, rng=rng, format="csr")
+    prior = sparse.random_array((2600, 2500), density=0.006, random_state=rng, format="csr")
     later = prior.copy()
     later.data *= rng.uniform(0.9, 1.1, later.nnz)
     found = sy.balance(prior, targets=margins(later), method="least-squares").data

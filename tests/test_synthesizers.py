@@ -26,7 +26,9 @@ PILOT = pd.read_csv(ROOT / "examples/data/adult_pilot.csv.gz")
 
 def v_error(made, real):
     pairs = list(itertools.combinations(real, 2))
-    found = [[association(pd.crosstab(f[a], f[b])) for a, b in pairs] for f in (made, real)]
+    found = [
+        [association(pd.crosstab(f[a].array, f[b].array)) for a, b in pairs] for f in (made, real)
+    ]
     return np.abs(np.subtract(*found)).mean()
 
 
