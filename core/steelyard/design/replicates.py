@@ -1,14 +1,13 @@
 """Replicate design weights: jackknife, bootstrap, balanced half samples, or the file's own."""
 
-import itertools
 import math
 from collections.abc import Callable
-from functools import cached_property
 
 import attrs
 import numpy as np
 
-from steelyard.design.design import Design, DesignStage
+from steelyard.design.cells import Cells, Deletions, varied_units
+from steelyard.design.design import Design
 from steelyard.design.options import VarianceOptions
 from steelyard.errors import SteelyardError
 from steelyard.numerics import Floats, Integers, frozen
@@ -18,72 +17,6 @@ STREAM = "(replicates)"  # whatever the step is called, so that exported weights
 _MOST_SINGLE = 10_000  # with more units than this, the jackknife leaves out random batches
 _USUAL_COUNT = 500
 _MOST_TOGETHER = 128
-# A later stage's variance is weighted by the chance of its parent. The usual methods omit it,
-# which is harmless for a small chance and gives a standard error of zero for a certain one.
-_NEGLIGIBLE_REACH = 0.1
-
-
-@attrs.frozen(eq=False)
-class Cells:
-    """Rows that share their factor in every replicate, such as those of one cluster."""
-
-    of_row: Integers
-    weights: Floats  # by row: what the factors multiply
-    units: dict[DesignStage, Integers | slice]  # each cell's unit, at each stage that is varied
-    count: int
-
-    @classmethod
-    def of(cls, design: Design) -> "Cells":
-        stages = list(design.stages)
-        while stages[1:] and not len(_varied(stages[-1])):
-            stages.pop()
-        units: dict[DesignStage, Integers | slice] = {stages[-1]: slice(None)}
-        for inner, outer in itertools.pairwise(reversed(stages)):
-            units[outer] = inner.groups[units[inner]]
-        return cls(stages[-1].units, design.weights, units, len(stages[-1].groups))
-
-
-@attrs.frozen(slots=False, eq=False)
-class _Deletions:
-    """A jackknife's replicates. Each has a stage, a stratum's units, and those that it drops."""
-
-    plans: list[tuple[DesignStage, Integers, Integers]]
-    cells: Cells
-
-    def factors(self, r: int) -> Floats:
-        stage = self.plans[r][0]
-        return self._marked(r, np.ones(len(stage.groups)))[self.cells.units[stage]]
-
-    def _marked(self, r: int, by_unit: Floats) -> Floats:
-        _, units, dropped = self.plans[r]
-        by_unit[units], by_unit[dropped] = len(units) / (len(units) - len(dropped)), 0
-        return by_unit
-
-    @cached_property
-    def widest(self) -> int:
-        """About the most cells that one replicate changes."""
-        shares = (len(units) / len(stage.groups) for stage, units, _ in self.plans)
-        return math.ceil(self.cells.count * max(shares, default=1))
-
-    def together(self, run: range) -> tuple[Integers, Floats]:
-        """The cells that none of these replicates changes become one, the first."""
-        scratch = {stage: np.ones(len(stage.groups)) for stage in self.cells.units}
-        for r in run:
-            self._marked(r, scratch[self.plans[r][0]])
-        changed = np.zeros(self.cells.count, dtype=bool)
-        for stage, units in self.cells.units.items():
-            changed |= scratch[stage][units] != 1
-            scratch[stage][:] = 1
-        theirs = {
-            stage: np.arange(len(stage.groups))[units][changed]
-            for stage, units in self.cells.units.items()
-        }
-        factors = np.ones((len(run), 1 + np.count_nonzero(changed)))
-        for k, r in enumerate(run):
-            stage, units, _ = self.plans[r]
-            factors[k, 1:] = self._marked(r, scratch[stage])[theirs[stage]]
-            scratch[stage][units] = 1
-        return (changed.cumsum() * changed)[self.cells.of_row], factors
 
 
 @attrs.frozen(eq=False)
@@ -98,7 +31,7 @@ class Replicates:
     mse: bool = False  # deviations are from the full sample's estimate, not the replicates' mean
     note: str = ""
     name: Callable[[int], str] = lambda r: ""
-    local: "_Deletions | None" = None  # where each replicate changes only a few cells
+    local: Deletions | None = None  # where each replicate changes only a few cells
 
     def together(self, run: range) -> tuple[Integers, Floats]:
         """A cell for each row, and these replicates' factors by cell."""
@@ -142,17 +75,11 @@ def replicates_of(design: Design, options: VarianceOptions, streams: Streams) ->
     return _half_samples(design, options.replicates, options.fay or 0.0)
 
 
-def _varied(stage: DesignStage) -> Integers:
-    """The units that replicates vary, in order of group."""
-    units = np.flatnonzero((stage.shares > 0) & (stage.reach[stage.groups] > _NEGLIGIBLE_REACH))
-    return units[np.argsort(stage.groups[units], kind="stable")]
-
-
 def _jackknife(design: Design, most: int | None, streams: Streams) -> Replicates:
     """Leave out a unit, or a random batch, and give its weight to the rest of its stratum."""
     groups, cells = [], Cells.of(design)
     for stage in design.stages:
-        units = _varied(stage)
+        units = varied_units(stage)
         parts = np.split(units, np.flatnonzero(np.diff(stage.groups[units])) + 1)
         groups += [(stage, part) for part in parts if len(part)]
     total = sum(len(units) for _, units in groups)
@@ -171,7 +98,7 @@ def _jackknife(design: Design, most: int | None, streams: Streams) -> Replicates
         stage, units, _ = plans[r]
         return f", which leaves out part of {stage.name(stage.groups[units[0]])},"
 
-    local = _Deletions(plans, cells)
+    local = Deletions(plans, cells)
     found = Replicates("jackknife", np.array(scales), cells, local.factors, name=name, local=local)
     if len(plans) == total:
         return found
@@ -183,7 +110,7 @@ def _bootstrap(design: Design, count: int, streams: Streams) -> Replicates:
     """Rao and Wu (1988): n - 1 of a stratum's n units with replacement, rescaled for any fpc."""
     plans, spread, cells = [], np.ones(len(design.stages[0].reach)), Cells.of(design)
     for stage in design.stages:
-        units = _varied(stage)
+        units = varied_units(stage)
         groups = stage.groups[units]
         sizes, firsts = stage.counts[groups], np.searchsorted(groups, groups)
         draws = np.flatnonzero(np.arange(len(units)) > firsts)  # one fewer than each group has
@@ -214,14 +141,14 @@ def _bootstrap(design: Design, count: int, streams: Streams) -> Replicates:
 
 def _half_samples(design: Design, count: int | None, fay: float) -> Replicates:
     """One unit of each stratum's two, by the signs of Sylvester's Hadamard matrix."""
-    stage, units = design.stages[0], _varied(design.stages[0])
+    stage, units = design.stages[0], varied_units(design.stages[0])
     groups = np.unique(stage.groups[units])
     if len(odd := groups[stage.counts[groups] != 2]):
         raise SteelyardError(
             "brr needs two first-stage units in every stratum, but there are more in "
             f"{stage.named(odd)}; use the jackknife or the bootstrap"
         )
-    if any(len(_varied(later)) for later in design.stages[1:]):
+    if any(len(varied_units(later)) for later in design.stages[1:]):
         raise SteelyardError(
             "brr would omit the later stages' variance; use the jackknife or the bootstrap"
         )
