@@ -145,13 +145,14 @@ class Fit:
         unit = units.spread(np.arange(1.0, len(ratios) + 1)).astype(int) - 1
         members = diags_array(1.0 * (unit >= 0)) @ eye_array(len(ratios), format="csr")[unit]
         means = members if units.members is None else members @ diags_array(1 / units.members)
-        x, scaling = members @ fit.x.sparse(), diags_array(factors, format="csr")
+        by_unit, scaling = fit.x.sparse(), diags_array(factors, format="csr")
         if left_out:
             if (boosts := left_out.boosts()) is None:
                 return None
             scaling += means @ boosts @ (members.T @ scaling)
+        x = members @ by_unit
         found = SparseRegression(
-            means @ diags_array(fit.weights) @ fit.x.sparse(),
+            means @ diags_array(fit.weights) @ by_unit,
             fit.normal.solve,
             x,
             scaling,
