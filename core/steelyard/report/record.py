@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from steelyard.report.display import Summary
 from steelyard.tables.levels import label_of
 from steelyard.tables.matrix import is_array
 from steelyard.tables.table import Table
@@ -62,11 +63,10 @@ def as_json(value: Any, indent: str = "\n") -> str:
     return _encode(value)
 
 
-def with_infinities(value: Any) -> Any:
-    """Undo what `record` does to infinity."""
-    if isinstance(value, list):
-        return [with_infinities(item) for item in value]
-    return float(value) if value in ("inf", "-inf") else value
+def as_described(entry: Mapping[str, Any]) -> tuple[Summary, dict[str, pd.DataFrame]]:
+    """A recorded step's summary and diagnostics."""
+    tables = {name: pd.DataFrame(rows) for name, rows in entry["diagnostics"].items()}
+    return [entry["summary"]], tables
 
 
 def _rows(table: pd.DataFrame) -> list[dict[str, Any]]:

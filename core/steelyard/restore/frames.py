@@ -1,12 +1,12 @@
 """Restoring a simulated frame."""
 
+from functools import partial
+
 import attrs
-import pandas as pd
 
 from steelyard.kinds import KINDS
-from steelyard.report.display import Summary
+from steelyard.report.record import as_described
 from steelyard.restore.saved import Entry, Saved, as_first_read, context_of
-from steelyard.results import Diagnostics
 from steelyard.steps.simulate.step import CurrentFrame
 from steelyard.study import Step
 from steelyard.tables.table import Table
@@ -24,11 +24,9 @@ def restore_frame(saved: Saved, entry: Entry) -> CurrentFrame:
         origin = attrs.evolve(found.origin, digest=entry["frame"]["digest"])
         return attrs.evolve(found, origin=origin)
 
-    def told() -> tuple[Summary, Diagnostics]:
-        tables = {name: pd.DataFrame(rows) for name, rows in entry["diagnostics"].items()}
-        return [entry["summary"]], tables
-
     step = Step(entry["name"], KINDS["simulate"], None, None)
-    frame = CurrentFrame(step, context_of(entry), None, [], told, table, None)
+    frame = CurrentFrame(
+        step, context_of(entry), None, [], partial(as_described, entry), table, None
+    )
     frame.restored(entry, saved.report["inputs"])
     return frame

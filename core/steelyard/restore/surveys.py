@@ -11,7 +11,7 @@ import numpy as np
 from steelyard.context import Context
 from steelyard.errors import SteelyardError
 from steelyard.options import build
-from steelyard.report.record import FROM_PYTHON, with_infinities
+from steelyard.report.record import FROM_PYTHON
 from steelyard.restore.saved import Entry, Saved, as_first_read, context_of
 from steelyard.results import Result
 from steelyard.steps.calibrate import step as calibrate
@@ -20,6 +20,7 @@ from steelyard.steps.calibrate.targets import Goal, Target
 from steelyard.steps.survey import Survey
 from steelyard.study import make_step
 from steelyard.tables.options import FileOptions
+from steelyard.tables.origin import with_infinities
 from steelyard.tables.read import read_table
 from steelyard.tables.table import Table
 

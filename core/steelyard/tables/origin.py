@@ -58,13 +58,7 @@ class Origin:
     @classmethod
     def restored(cls, stored: dict[str, Any], name: str) -> "Origin":
         book = Codebook(**stored["codebook"])
-        missing: dict[str, Any] = {  # JSON holds an open end as text
-            key: [
-                tuple(float(end) if end in ("inf", "-inf") else end for end in pair)
-                for pair in pairs
-            ]
-            for key, pairs in book.missing.items()
-        }
+        missing = {key: list(map(tuple, with_infinities(own))) for key, own in book.missing.items()}
         file = build(FileOptions, {"path": name, **(stored["file"] or {})}, name)
         return cls(
             file,
@@ -77,3 +71,10 @@ class Origin:
 
 
 NOWHERE = Origin()
+
+
+def with_infinities(value: Any) -> Any:
+    """A value from a results folder, whose JSON holds infinity as text."""
+    if isinstance(value, list):
+        return [with_infinities(item) for item in value]
+    return float(value) if value in ("inf", "-inf") else value

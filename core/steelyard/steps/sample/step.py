@@ -12,6 +12,7 @@ from steelyard.design.declared import refuse_weighted
 from steelyard.design.weighting import Weighting
 from steelyard.errors import SteelyardError, listing
 from steelyard.report.display import Summary
+from steelyard.report.record import as_described
 from steelyard.results import Diagnostics, Result, State
 from steelyard.steps.sample import earlier
 from steelyard.steps.sample.describe import describe
@@ -82,7 +83,6 @@ def restore(
     facts, design = entry["state"], stored("design")
     keys = design.filter(regex=f"^{_KEY}").rename(columns=lambda name: name.removeprefix(_KEY))
     design = design.take(places(table, keys)).reset_index(drop=True)
-    diagnostics = {name: pd.DataFrame(rows) for name, rows in entry["diagnostics"].items()}
     return _survey(
         step,
         context,
@@ -91,7 +91,7 @@ def restore(
         Drawn.restored(facts, design.drop(columns=keys.add_prefix(_KEY).columns)),
         frame,
         [],
-        lambda: ([entry["summary"]], diagnostics),
+        partial(as_described, entry),
         lambda: State(
             facts, tables={key: stored(key) for key in facts["tables"]} | {"design": design}
         ),
