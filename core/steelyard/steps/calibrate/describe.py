@@ -9,6 +9,7 @@ import pandas as pd
 
 from steelyard.activity import progress
 from steelyard.auxiliaries.variables import POPULATION
+from steelyard.design.spread import distribution, effective_n
 from steelyard.errors import counted, listing
 from steelyard.interfaces import call
 from steelyard.numerics import Floats
@@ -76,12 +77,11 @@ def describe(
         "nonrespondents": int((start != 0).sum()) - answered,
         "zero_target": answered - weighted,
     }
-    effective = weights.sum() ** 2 / (weights @ weights)
+    effective = effective_n(weights)
     given = weights[weights != 0]
-    counts, edges = np.histogram(given, _BINS, _ends(given))
     diagnostics |= {
         "rows": pd.DataFrame([rows | {"effective_n": effective, "deff": weighted / effective}]),
-        "distribution": pd.DataFrame({"from": edges[:-1], "to": edges[1:], "rows": counts}),
+        "distribution": distribution(given, _BINS, _ends(given)),
         "variables": _variables(fits),
     }
     summary: Summary = [_sentence(step, fits, rows, diagnostics)]
@@ -185,7 +185,7 @@ def _weights(fit: Fit) -> _Columns:
 
 def _spread(name: str, weights: Floats) -> dict[str, Any]:
     """With Kish's effective sample size and design effect."""
-    effective = weights.sum() ** 2 / (weights @ weights)
+    effective = effective_n(weights)
     return {
         "weights": name,
         "rows": len(weights),

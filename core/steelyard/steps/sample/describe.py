@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from steelyard.design.spread import distribution, effective_n
 from steelyard.errors import counted
 from steelyard.numerics import Floats
 from steelyard.report.display import Summary
@@ -96,13 +97,12 @@ def _remarks(plan: SamplePlan, drawn: Drawn, allocation: pd.DataFrame) -> Iterat
 
 
 def _weights(weights: Floats) -> Diagnostics:
-    low, high, effective = weights.min(), weights.max(), weights.sum() ** 2 / (weights @ weights)
+    low, high, effective = weights.min(), weights.max(), effective_n(weights)
     spread = {"rows": len(weights), "sum": weights.sum(), "minimum": low, "maximum": high}
     spread |= {"effective_n": effective, "deff": len(weights) / effective}
-    counts, edges = np.histogram(weights, _BINS, (0, high))
     return {
         "weights": pd.DataFrame([spread]),
-        "distribution": pd.DataFrame({"from": edges[:-1], "to": edges[1:], "rows": counts}),
+        "distribution": distribution(weights, _BINS, (0, high)),
     }
 
 
